@@ -1,0 +1,29 @@
+"""Self-supervised pretraining (ACT) and consistency fine-tuning (UBGEAN).
+
+The names in `__all__` are the whole public Python interface. Every submodule is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from actune.data.decode import read_image
+    from actune.data.views import make_views
+    from actune.losses.table import make_loss
+    from actune.models.store import load
+
+__all__ = ["load", "make_loss", "make_views", "read_image"]
+
+# Loaded on first use, so that the command line starts without torch.
+_HOMES = {
+    "load": "models.store",
+    "make_loss": "losses.table",
+    "make_views": "data.views",
+    "read_image": "data.decode",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'actune' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"actune.{_HOMES[name]}"), name)

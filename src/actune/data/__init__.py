@@ -1,0 +1,1 @@
+"""Private. Image sets, and how they are fetched, decoded, split and augmented."""

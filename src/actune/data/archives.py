@@ -1,0 +1,35 @@
+"""Reading archives. Members are read into memory and never extracted, so none can land anywhere."""
+
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from actune.errors import ActuneError
+
+
+def members(archive: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
+    """Name and content of each wanted regular file, in one pass over the archive."""
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as bundle:
+                yield from ((name, bundle.read(name)) for name in bundle.namelist() if wanted(name))
+            return
+        with tarfile.open(archive, "r|*") as stream:
+            for member in stream:
+                name = member.name.removeprefix("./")
+                if member.isfile() and wanted(name) and (content := stream.extractfile(member)):
+                    yield name, content.read()
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+        raise ActuneError(f"{archive} is not a whole archive: {error}") from None
+
+
+def read_members(archive: Path, *names: str) -> list[bytes]:
+    found = dict(members(archive, names.__contains__))
+    if missing := [name for name in names if name not in found]:
+        raise ActuneError(f"{archive} does not have the official layout: it lacks {', '.join(missing)}.")
+    return [found[name] for name in names]
+
+
+def lines(text: bytes) -> list[str]:
+    return [line.strip() for line in text.decode().splitlines() if line.strip()]

@@ -1,0 +1,1 @@
+"""Private. One reader per public dataset, and the table that names them."""

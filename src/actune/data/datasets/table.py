@@ -1,0 +1,58 @@
+"""The public datasets. `reader` names a module here whose `read(folder)` returns a Catalogue."""
+
+from dataclasses import dataclass
+
+FASHION = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"
+TORONTO = "https://www.cs.toronto.edu/~kriz"
+STANFORD = "http://ufldl.stanford.edu/housenumbers"
+OXFORD = "https://www.robots.ox.ac.uk/~vgg/data"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    reader: str
+    files: dict[str, str]  # address: MD5. Without any, the files come with actune.
+
+
+DATASETS = {
+    "fashion-mini": Dataset("fashion_mnist", {}),
+    "fashion-mnist": Dataset(
+        "fashion_mnist",
+        {
+            f"{FASHION}/train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            f"{FASHION}/train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+            f"{FASHION}/t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+            f"{FASHION}/t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+        },
+    ),
+    "cifar10": Dataset("cifar10", {f"{TORONTO}/cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"}),
+    "cifar100": Dataset(
+        "cifar100", {f"{TORONTO}/cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"}
+    ),
+    "tiny-imagenet": Dataset(
+        "tiny_imagenet",
+        {"http://cs231n.stanford.edu/tiny-imagenet-200.zip": "90528d7ca1a48142e341f4ef8d21d0de"},
+    ),
+    "svhn": Dataset(
+        "svhn",
+        {
+            f"{STANFORD}/train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373",
+            f"{STANFORD}/test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3",
+        },
+    ),
+    "food101": Dataset(
+        "food101", {"http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz": "85eeb15f3717b99a5da872d97d918f87"}
+    ),
+    "dtd": Dataset("dtd", {f"{OXFORD}/dtd/download/dtd-r1.0.1.tar.gz": "fff73e5086ae6bdbea199a49dfb8a4c1"}),
+    "pets": Dataset(
+        "pets",
+        {
+            f"{OXFORD}/pets/data/images.tar.gz": "5c4f3ee8e5d25df40f4fd59a7f44e54c",
+            f"{OXFORD}/pets/data/annotations.tar.gz": "95a8c909bbe2e81eed6a22bccdf3f68f",
+        },
+    ),
+    "aircraft": Dataset(
+        "aircraft",
+        {f"{OXFORD}/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz": "d4acdd33327262359767eeaa97a4f732"},
+    ),
+}

@@ -1,0 +1,61 @@
+"""The image set, and the folder format of a prepared dataset."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from actune.errors import check_format
+
+FORMAT = 1
+SPLITS = ("train", "val", "test")
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    images: np.ndarray  # uint8 (N, H, W, 3), memory-mapped
+    labels: np.ndarray  # int64 (N,): an index into `classes`, or UNLABELLED
+    classes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.labels != UNLABELLED)
+
+
+def open_images(dataset: Path, split: str) -> np.ndarray:
+    images: np.ndarray = np.load(dataset / f"{split}-images.npy", mmap_mode="r")
+    return images
+
+
+def open_split(dataset: Path, split: str) -> ImageSet:
+    description = json.loads((dataset / "dataset.json").read_text())
+    check_format(description["format"], FORMAT, dataset)
+    labels = np.load(dataset / f"{split}-labels.npy")
+    return ImageSet(open_images(dataset, split), labels, description["classes"])
+
+
+def create_array(path: Path, shape: tuple[int, ...]) -> np.memmap:
+    array: np.memmap = np.lib.format.open_memmap(path, mode="w+", dtype=np.uint8, shape=shape)
+    return array
+
+
+def create_split(dataset: Path, split: str, labels: np.ndarray, side: int) -> np.memmap:
+    """Stores the labels, and returns the array for the caller to fill with their images."""
+    np.save(dataset / f"{split}-labels.npy", labels.astype(np.int64))
+    return create_array(dataset / f"{split}-images.npy", (len(labels), side, side, 3))
+
+
+def describe(dataset: Path, classes: list[str]) -> None:
+    (dataset / "dataset.json").write_text(json.dumps({"format": FORMAT, "classes": classes}, indent=2))
+
+
+def chunks(indices: np.ndarray, side: int, pixels: int = 2**18) -> Iterator[np.ndarray]:
+    """`indices` in runs of about `pixels` pixels, so that memory does not grow with the dataset."""
+    step = max(8, pixels // side**2)
+    return (indices[start : start + step] for start in range(0, len(indices), step))

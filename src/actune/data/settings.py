@@ -1,0 +1,65 @@
+"""Settings of datasets and views. Free of torch, like every settings module, so that planning is quick."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
+
+
+def _ascending(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or bounds[0] > bounds[1]:
+        raise ValueError(f"should be [lowest, highest], not {bounds}.")
+    return bounds
+
+
+Range = Annotated[list[Positive], AfterValidator(_ascending)]
+AreaRange = Annotated[list[Annotated[float, Field(gt=0, le=1)]], AfterValidator(_ascending)]
+Side = Annotated[int, Field(ge=8, le=1024)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class DownloadSettings(Settings):
+    mirror: str | None = None
+    checksums: dict[str, str] = Field(default_factory=dict)
+    timeout: Positive = 30
+    retries: Natural = 3
+
+
+class DataSettings(Settings):
+    train_size: Count | None = None
+    val_size: Natural | Share = 0
+    test_size: Count | None = None
+    image_size: Side | None = None
+    split_seed: Natural = 0
+
+
+class ViewSettings(Settings):
+    """The defaults are ACT's recipe, without blur."""
+
+    size: Side | None = None
+    crop_area: AreaRange = Field(default=[0.08, 1.0])
+    crop_ratio: Range = Field(default=[3 / 4, 4 / 3])
+    flip: Probability = 0.5
+    jitter: Probability = 0.8
+    brightness: NonNegative = 0.4
+    contrast: NonNegative = 0.4
+    saturation: NonNegative = 0.4
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    greyscale: Probability = 0.2
+    blur: Probability = 0.0
+    blur_sigma: Range = Field(default=[0.1, 2.0])
+
+
+class CacheSettings(Settings):
+    rounds: Natural = 1
+    views: Annotated[int, Field(ge=2)] = 2
+
+
+class FolderSettings(Settings):
+    """A user's own images."""
+
+    images: str
+    test_share: Share = 0.2
+    skip_unreadable: bool = False
+    folders_are_classes: bool = True

@@ -1,0 +1,159 @@
+"""The audit of a user's folder: every image with its label and split, and everything that is wrong."""
+
+import hashlib
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from actune.data.decode import UnreadableImage, read_image
+from actune.data.files import find_images
+from actune.data.settings import FolderSettings
+from actune.progress import progress
+
+SPLIT_FOLDERS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
+SMALLEST_SPLITTABLE_CLASS = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    label: str | None
+    split: str | None  # as the user's folders give it
+    digest: str = ""  # of the decoded pixels, so that a copy in another format is a duplicate too
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    reason: str
+    stops_training: bool = False
+
+
+@dataclass
+class Survey:
+    entries: list[Entry] = field(default_factory=list)  # one for each distinct picture
+    problems: list[Problem] = field(default_factory=list)
+    unreadable: int = 0
+    duplicates: int = 0
+
+    @property
+    def classes(self) -> dict[str, int]:
+        return dict(sorted(Counter(entry.label for entry in self.entries if entry.label is not None).items()))
+
+    @property
+    def unlabelled(self) -> int:
+        return sum(entry.label is None for entry in self.entries)
+
+    @property
+    def blockers(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.stops_training]
+
+
+def survey_folder(
+    settings: FolderSettings, threads: int, keep: Callable[[str, np.ndarray], None] | None = None
+) -> Survey:
+    """Decodes every image. `keep` is handed each digest and picture, so that none is decoded twice."""
+    root = Path(settings.images).expanduser()
+    survey = Survey()
+    entries = _read_layout(find_images(root), settings.folders_are_classes)
+
+    def decode(entry: Entry) -> Entry | Problem:
+        try:
+            pixels = read_image(root / entry.path)
+        except UnreadableImage as error:
+            return Problem(entry.path, f"unreadable: {error.reason}", not settings.skip_unreadable)
+        digest = hashlib.sha256(pixels.data)
+        digest.update(str(pixels.shape).encode())
+        if keep:
+            keep(digest.hexdigest()[:32], pixels)
+        return replace(entry, digest=digest.hexdigest()[:32])
+
+    copies = defaultdict(list)
+    with ThreadPoolExecutor(threads) as pool, progress("reading images", len(entries)) as advance:
+        for outcome in pool.map(decode, entries):
+            advance(1)
+            if isinstance(outcome, Problem):
+                survey.problems.append(outcome)
+                survey.unreadable += 1
+            else:
+                copies[outcome.digest].append(outcome)
+    survey.entries = [_merge_copies(group, survey) for group in copies.values()]
+    survey.problems += _check_classes(survey, str(root))
+    return survey
+
+
+def _read_layout(paths: list[str], folders_are_classes: bool) -> list[Entry]:
+    folders = [path.split("/")[:-1] for path in paths]
+    # A lone folder around everything, as unpacking an archive leaves it, is no class.
+    while folders and all(folders) and len({parts[0] for parts in folders}) == 1:
+        folders = [parts[1:] for parts in folders]
+    tops = {parts[0].lower() for parts in folders if parts} - UNLABELLED_FOLDERS
+    has_splits = tops <= SPLIT_FOLDERS.keys() or {"train", "test"} <= {SPLIT_FOLDERS.get(top) for top in tops}
+    has_splits = has_splits or {"train", "val"} <= {SPLIT_FOLDERS.get(top) for top in tops}
+    entries = []
+    for path, parts in zip(paths, folders, strict=True):
+        split = SPLIT_FOLDERS.get(parts[0].lower()) if has_splits and parts else None
+        below = parts[1:] if has_splits else parts
+        is_class = folders_are_classes and below and below[0].lower() not in UNLABELLED_FOLDERS
+        # macOS and Linux spell accented names differently.
+        label = unicodedata.normalize("NFC", below[0]) if is_class and (split or not has_splits) else None
+        entries.append(Entry(path, label, split))
+    return entries
+
+
+def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
+    """One entry for identical pictures. It stays in the split that training sees least of."""
+    kept, *others = sorted(
+        group, key=lambda e: (["test", "val", "train", None].index(e.split), e.label is None)
+    )
+    labels = {entry.label for entry in group} - {None}
+    for other in others:
+        reason = f"duplicate of {kept.path}"
+        if other.split != kept.split:
+            reason += f", across splits: it is kept in {kept.split} only"
+        if len(labels) > 1:
+            reason += f", across classes ({', '.join(sorted(map(str, labels)))}): it counts as unlabelled"
+        survey.problems.append(Problem(other.path, reason))
+    survey.duplicates += len(others)
+    return replace(kept, label=labels.pop() if len(labels) == 1 else None)
+
+
+def _check_classes(survey: Survey, root: str) -> list[Problem]:
+    problems = []
+    if len(survey.entries) < 2:
+        problems.append(
+            Problem(root, f"training needs 2 readable images, and it has {len(survey.entries)}", True)
+        )
+    classes = survey.classes
+    if len(classes) == 1:
+        problems.append(
+            Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True)
+        )
+    trainable = {entry.label for entry in survey.entries if entry.split in ("train", None)}
+    examples = {entry.label: entry for entry in survey.entries}
+    spellings = Counter(name.casefold().strip() for name in classes)
+    for name, count in classes.items():
+        path = examples[name].path
+        if name not in trainable:
+            problems.append(
+                Problem(path, f"class {name!r} is in {examples[name].split}, but unknown to training", True)
+            )
+        elif count < SMALLEST_SPLITTABLE_CLASS:
+            problems.append(
+                Problem(path, f"class {name!r} is too small to split: it has {count} of the 3 images needed")
+            )
+        if spellings[name.casefold().strip()] > 1:
+            problems.append(
+                Problem(path, f"class {name!r} differs from another only in case or spaces; both are kept")
+            )
+    return problems
