@@ -1,0 +1,1 @@
+"""Private. Features of a frozen encoder, and the protocols that score them."""

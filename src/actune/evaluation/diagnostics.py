@@ -1,0 +1,60 @@
+"""The quantities in the two papers' theory, measured."""
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from actune.data.feeds import FreshViews
+from actune.data.imageset import ImageSet, chunks
+from actune.evaluation.features import Features, apply_frozen
+from actune.evaluation.rank import effective_rank
+from actune.evaluation.template import class_centres
+from actune.losses.base import alignment, correlation_gap, standardise
+from actune.losses.ubgean import label_distance, view_distance
+from actune.models.network import Network
+
+DIAGNOSED_IMAGES = 5000
+
+
+def diagnose_encoder(train: Features, classes: int) -> dict[str, float]:
+    """On f scaled to length 1, so that methods with different scales can be compared."""
+    rows = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))[:DIAGNOSED_IMAGES]
+    measured = {"effective_rank": effective_rank(train.clean[rows])}
+    if train.embedded is not None:
+        unit = F.normalize(train.embedded[:, rows], dim=-1)
+        centres = class_centres(unit.mean(0), train.labels[rows], classes)
+        measured |= {
+            "alignment": float(alignment(unit)),
+            "correlation_gap": float(correlation_gap(standardise(unit)).square().sum()),
+            "centre_overlap": float((centres @ centres.T).nan_to_num(nan=-1).fill_diagonal_(-1).max()),
+        }
+    return measured
+
+
+@torch.no_grad()
+def measure_bound(
+    network: Network, data: ImageSet, indices: np.ndarray, feed: FreshViews, draws: int
+) -> dict[str, float]:
+    """UBGEAN's terms as 1 - cos, with their spread over draws of views, and the bound in chord distance."""
+    network.eval()
+    clean = apply_frozen(network, data.images, indices, network.fc).softmax(-1)
+    labels = torch.from_numpy(data.labels[indices]).to(clean.device)
+    parts = list(chunks(indices, network.input_size))
+    views = torch.stack(
+        [torch.cat([network(feed(part, draw)[0]) for part in parts]) for draw in range(draws)]
+    )
+    views = views.softmax(-1)
+    terms = {
+        "clean_to_label": label_distance(clean, labels)[None],
+        "view_to_clean": view_distance(views, clean),
+        "view_to_label": label_distance(views, labels),
+    }
+    # 1 - cos breaks the triangle inequality. The chord, sqrt(2 - 2 cos), keeps it.
+    chords = {name: float((2 * values).clamp(min=0).sqrt().mean()) for name, values in terms.items()}
+    return {
+        **{name: float(values.mean()) for name, values in terms.items()},
+        "view_to_clean_spread": float(terms["view_to_clean"].mean(1).std()),
+        "ubgean_terms": float(terms["clean_to_label"].mean() + terms["view_to_clean"].mean()),
+        "chord_risk": chords["view_to_label"],
+        "chord_bound": chords["clean_to_label"] + chords["view_to_clean"],
+    }

@@ -1,0 +1,67 @@
+"""What a frozen encoder makes of images. It is extracted once, for all protocols and shots."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actune.data.feeds import clean_images
+from actune.data.imageset import chunks
+from actune.errors import ActuneError
+from actune.losses.whitening import apply_factor, whitening_factor
+from actune.models.network import Network
+
+READOUT_FIT_IMAGES = 10_000
+
+
+@dataclass(frozen=True)
+class Features:
+    clean: Tensor  # (N, features): the encoder on unaugmented images
+    labels: Tensor
+    embedded: Tensor | None = None  # (views, N, dim): f on cached views, or on the clean image alone
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@torch.no_grad()
+def apply_frozen(
+    network: Network, images: np.ndarray, indices: np.ndarray | None = None, then: nn.Module | None = None
+) -> Tensor:
+    """The encoder's features of every image, passed through `then`. The network is left as it was."""
+    indices = np.arange(len(images)) if indices is None else indices
+    device, was_training = network.mean.device, network.training
+    then = then or nn.Identity()
+    network.eval()
+    outputs = [then(torch.zeros(0, network.width, device=device))] + [
+        then(network.features(clean_images(images, part, device)))
+        for part in chunks(indices, network.input_size, 2**17 if device.type == "cpu" else 2**22)
+    ]
+    network.train(was_training)
+    joined = torch.cat(outputs)
+    if not joined.isfinite().all():
+        raise ActuneError(
+            "The network's outputs are not finite: its weights are damaged, or training diverged."
+        )
+    return joined
+
+
+def fit_readout(kind: str, embeddings: Tensor) -> Callable[[Tensor], Tensor]:
+    """What the loss did to a batch, as a fixed function fitted to `embeddings` (rows, dim) without labels."""
+    if kind == "raw":
+        return lambda values: values
+    if kind == "unit":
+        return lambda values: F.normalize(values, dim=-1)
+    mean, spread = embeddings.mean(0), embeddings.std(0).clamp(min=1e-6)
+    if kind == "standardise":
+        return lambda values: (values - mean) / spread
+    factor = whitening_factor((embeddings - mean).double())[0].float()
+    return lambda values: F.normalize(apply_factor(values - mean, factor), dim=-1)
+
+
+def top1(scores: Tensor, labels: Tensor) -> float:
+    """Accuracy in percent. Ties go to the lowest class index."""
+    return 100 * int((scores.argmax(-1) == labels).sum()) / len(labels)

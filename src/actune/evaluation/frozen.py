@@ -1,0 +1,85 @@
+"""Every protocol on one frozen encoder, with all labels and with few."""
+
+import importlib
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from actune.data.imageset import ImageSet
+from actune.data.splits import per_class_sample
+from actune.evaluation.diagnostics import diagnose_encoder
+from actune.evaluation.features import READOUT_FIT_IMAGES, Features, apply_frozen, fit_readout, top1
+from actune.evaluation.rows import ACCURACY, Row
+from actune.evaluation.settings import EvaluateSettings
+from actune.models.network import Network
+from actune.progress import progress
+
+
+@torch.no_grad()
+def extract(
+    network: Network, head: nn.Module, readout: str, splits: dict[str, ImageSet], pairs: np.ndarray | None
+) -> dict[str, Features]:
+    """Features of each split's labelled images. `pairs` is a round of the cache, if templates are wanted."""
+    found = {}
+    with progress("features", len(splits)) as advance:
+        for name, split in splits.items():
+            clean = apply_frozen(network, split.images, split.labelled)
+            found[name] = Features(clean, torch.from_numpy(split.labels[split.labelled]).to(clean.device))
+            advance(1)
+    if pairs is None:
+        return found
+
+    labelled = splits["train"].labelled
+    fitting = np.random.default_rng(0).permutation(len(pairs))[:READOUT_FIT_IMAGES]
+    needed = np.union1d(labelled, fitting)
+    views = torch.stack([apply_frozen(network, pairs[:, view], needed, head) for view in (0, 1)])
+    read = fit_readout(readout, views[:, np.searchsorted(needed, fitting)].flatten(0, 1))
+    embedded = {name: head(features.clean)[None] for name, features in found.items() if name != "train"}
+    embedded["train"] = views[:, np.searchsorted(needed, labelled)]
+    return {name: replace(features, embedded=read(embedded[name])) for name, features in found.items()}
+
+
+def score_encoder(
+    features: dict[str, Features], classes: int, settings: EvaluateSettings, seed: int
+) -> list[Row]:
+    """A draw of labels depends on the seed alone, so that methods are compared on the same labels."""
+    train = features["train"]
+    held_out = {name: features[name] for name in ACCURACY if len(features[name])}
+    rows = [Row("", metric, value) for metric, value in diagnose_encoder(train, classes).items()]
+    if not held_out:
+        return rows
+    queries = _join(list(held_out.values()))
+    labels = train.labels.cpu().numpy()
+    with progress("protocols", (1 + len(settings.shots)) * len(settings.protocols)) as advance:
+        for shots in [None, *settings.shots]:
+            draws = np.stack(
+                [per_class_sample(labels, shots, seed, d) for d in range(settings.draws if shots else 1)]
+            )
+            for protocol in settings.protocols:
+                module = importlib.import_module(f"actune.evaluation.{protocol}")
+                scores = module.scores(train, torch.from_numpy(draws), queries, classes, settings)
+                parts = scores.split([len(split) for split in held_out.values()], dim=1)
+                for (name, split), part in zip(held_out.items(), parts, strict=True):
+                    rows += [
+                        Row(
+                            protocol,
+                            ACCURACY[name],
+                            top1(drawn, split.labels),
+                            shots,
+                            draw if shots else None,
+                        )
+                        for draw, drawn in enumerate(part)
+                    ]
+                advance(1)
+    return rows
+
+
+def _join(splits: list[Features]) -> Features:
+    embedded = [split.embedded for split in splits if split.embedded is not None]
+    return Features(
+        torch.cat([split.clean for split in splits]),
+        torch.cat([split.labels for split in splits]),
+        torch.cat(embedded, dim=1) if embedded else None,
+    )

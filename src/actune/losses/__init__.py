@@ -1,0 +1,1 @@
+"""Private. Losses on embeddings, and the table of pretraining methods."""

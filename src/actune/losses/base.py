@@ -1,0 +1,56 @@
+"""What all losses on embeddings share."""
+
+from itertools import combinations
+
+import torch
+from torch import Tensor, nn
+
+from actune.devices import full_precision
+from actune.errors import ActuneError
+
+
+class Loss(nn.Module):
+    """Subclasses write `compute`, which runs in at least float32 whatever the network's precision."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.terms: dict[str, Tensor] = {}  # named parts of the last value, for the training curves
+
+    def forward(self, embeddings: Tensor, *targets: Tensor) -> Tensor:
+        if embeddings.ndim != 3 or min(embeddings.shape[:2]) < 2:
+            raise ActuneError(
+                f"A loss takes (views, images, dim), with at least 2 views and 2 images, not {tuple(embeddings.shape)}."
+            )
+        dtype = torch.promote_types(embeddings.dtype, torch.float32)
+        with full_precision(embeddings.device):
+            return self.compute(*(tensor.to(dtype) for tensor in (embeddings, *targets)))
+
+    def compute(self, embeddings: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+def pairs(embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the second view of each of the V(V-1)/2 pairs: twice (pairs, images, dim)."""
+    first, second = zip(*combinations(embeddings.unbind(), 2), strict=True)
+    return torch.stack(first), torch.stack(second)
+
+
+def alignment(embeddings: Tensor) -> Tensor:
+    """The mean squared distance between two views of an image."""
+    first, second = pairs(embeddings)
+    return (first - second).square().sum(-1).mean()
+
+
+def minus_identity(matrices: Tensor) -> Tensor:
+    return matrices - torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+
+
+def correlation_gap(embeddings: Tensor) -> Tensor:
+    """C - I for each pair of views: (pairs, dim, dim)."""
+    first, second = pairs(embeddings)
+    return minus_identity(first.mT @ second / embeddings.shape[1])
+
+
+def standardise(embeddings: Tensor, correction: int = 1, eps: float = 1e-12) -> Tensor:
+    variance, mean = torch.var_mean(embeddings, dim=-2, keepdim=True, correction=correction)
+    return (embeddings - mean) * (variance + eps).rsqrt()

@@ -1,0 +1,1 @@
+"""Private. Encoders, heads, starting weights and the stored model format."""

@@ -1,0 +1,75 @@
+"""The folder format of a finished encoder or classifier: model.json and safetensors weights."""
+
+import json
+import os
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from actune.errors import ActuneError, check_format
+from actune.models.network import Network, make_head
+from actune.models.settings import EncoderSettings
+
+FORMAT = 1
+
+
+def save_network(network: Network, folder: Path) -> None:
+    # Without the prefix, a ResNet's tensors have torchvision's and timm's names.
+    weights = {name.removeprefix("backbone."): value for name, value in network.state_dict().items()}
+    _save_tensors(weights, folder / "model.safetensors")
+    description = {
+        "format": FORMAT,
+        "encoder": network.settings.model_dump(),
+        "classes": network.classes,
+        "preprocessing": {
+            "size": network.input_size,
+            "resize": "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255",
+            "mean": [round(value, 6) for value in network.mean.flatten().tolist()],
+            "std": [round(value, 6) for value in network.std.flatten().tolist()],
+        },
+    }
+    (folder / "model.json").write_text(json.dumps(description, indent=2))
+
+
+def load(folder: str | os.PathLike[str]) -> Network:
+    """A finished encoder or classifier, on the CPU and in evaluation mode.
+
+    It maps floats in [0, 1], (N, 3, H, W), to features, or to logits in the order of its `classes`.
+    """
+    folder = Path(folder)
+    if not (folder / "model.json").is_file():
+        raise ActuneError(f"{folder} holds no finished model: it has no model.json.")
+    try:
+        description = json.loads((folder / "model.json").read_text())
+        check_format(description["format"], FORMAT, folder)
+        network = Network(EncoderSettings(**description["encoder"]), description["preprocessing"]["size"])
+        if description["classes"]:
+            network.add_classifier(description["classes"])
+        weights = load_file(folder / "model.safetensors")
+        network.load_state_dict(
+            {n if n.startswith("fc.") else f"backbone.{n}": v for n, v in weights.items()}
+        )
+    except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
+        raise ActuneError(f"The model in {folder} is damaged: {error}") from None
+    return network.eval()
+
+
+def save_head(head: nn.Module, folder: Path) -> None:
+    _save_tensors(head.state_dict(), folder / "head.safetensors")
+
+
+def load_head(folder: Path) -> nn.Module:
+    """The projection head that pretraining left. Public weights come without one."""
+    if not (folder / "head.safetensors").exists():
+        return nn.Identity()
+    weights = load_file(folder / "head.safetensors")
+    hidden, inputs = weights["0.weight"].shape
+    head = make_head(inputs, hidden, len(weights["3.weight"]), final_norm="4.weight" in weights)
+    head.load_state_dict(weights)
+    return head.eval()
+
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    path.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))

@@ -1,0 +1,30 @@
+"""Optimisers and their learning-rate schedules."""
+
+import math
+from collections.abc import Iterable
+
+from torch import nn, optim
+
+from actune.training.settings import FitSettings
+
+
+def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings) -> optim.Optimizer:
+    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    if settings.optimizer == "sgd":
+        return optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay)
+    adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
+    return adam(trained, settings.lr, weight_decay=settings.weight_decay, fused=trained[0].is_cuda)
+
+
+def learning_rate(settings: FitSettings, step: int, steps_per_epoch: int) -> float:
+    """A function of the step alone, so that resuming needs no scheduler state."""
+    total = settings.epochs * steps_per_epoch
+    # A shortened run would otherwise end before its warm-up does.
+    warmup = min(settings.warmup_steps + settings.warmup_epochs * steps_per_epoch, total // 4)
+    if step < warmup:
+        return settings.lr * (step + 1) / warmup
+    if settings.schedule == "cosine":
+        return settings.lr * (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
+    if settings.schedule == "steps":  # ACT's drops, 50 and 25 epochs before the end of 1,000
+        return settings.lr * 0.2 ** ((20 * step >= 19 * total) + (40 * step >= 39 * total))
+    return settings.lr

@@ -1,0 +1,103 @@
+"""The self-supervised objective, for every method in the table."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from actune.data.feeds import ViewFeed, clean_images
+from actune.devices import full_precision
+from actune.evaluation.rank import effective_rank
+from actune.losses.base import Loss
+from actune.models.network import Network, make_head
+from actune.progress import log
+from actune.training.loop import Batch, Objective
+from actune.training.settings import PretrainSettings
+
+COLLAPSED_RANK = 3
+COLLAPSED_SPREAD = 0.02
+BATCH_NORM_IMAGES = 10_000
+
+
+class Pretraining(Objective):
+    """`feed` gives the views to train on; `pairs` gives the cached ones that `g: dataset` reads."""
+
+    def __init__(
+        self,
+        network: Network,
+        loss: Loss,
+        settings: PretrainSettings,
+        images: int,
+        feed: ViewFeed,
+        pairs: ViewFeed | None = None,
+    ) -> None:
+        super().__init__()
+        self.loss, self.settings, self.feed, self.pairs = loss, settings, feed, pairs
+        self.examples = np.arange(images)
+        self.student = nn.Sequential(
+            network, make_head(network.width, settings.hidden_dim, settings.dim, settings.final_norm)
+        )
+        self.predictor = (
+            make_head(settings.dim, settings.predictor_dim, settings.dim) if settings.predictor_dim else None
+        )
+        self.teacher = (
+            copy.deepcopy(self.student).requires_grad_(False) if settings.teacher_momentum else None
+        )
+        self.last_embeddings = torch.empty(0)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        if self.pairs is not None and batch.step % self.settings.loss["refresh_steps"] == 0:
+            self._refresh_adversary(self.pairs, batch)
+        views = self.feed(batch.indices, batch.epoch)
+        embeddings = _on_views(self.student, views)
+        self.last_embeddings = embeddings[0].detach()
+        if self.predictor is None:
+            return self.loss(embeddings), self.loss.terms
+        targets = embeddings if self.teacher is None else _on_views(self.teacher, views)
+        return self.loss(_on_views(self.predictor, embeddings), targets), self.loss.terms
+
+    @torch.no_grad()
+    def _refresh_adversary(self, pairs: ViewFeed, batch: Batch) -> None:
+        parts = np.array_split(
+            np.random.default_rng(batch.step).permutation(self.examples),
+            len(self.examples) // len(batch.indices),
+        )
+        embeddings = [_on_views(self.student, pairs(part, batch.epoch)).float() for part in parts]
+        with full_precision(embeddings[0].device):
+            self.loss.refresh(embeddings)  # type: ignore[operator]
+
+    @torch.no_grad()
+    def after_step(self, share_done: float) -> None:
+        if self.teacher is not None:
+            pull = (1 - self.settings.teacher_momentum) * (1 + math.cos(math.pi * share_done)) / 2
+            for teacher, student in zip(self.teacher.parameters(), self.student.parameters(), strict=True):
+                teacher.lerp_(student, pull)
+
+    def after_epoch(self, epoch: int) -> dict[str, float]:
+        embeddings = self.last_embeddings.float()
+        rank = effective_rank(embeddings)
+        spread = float((embeddings - embeddings.mean(0)).norm() / embeddings.norm().clamp(min=1e-12))
+        collapsing = rank < min(COLLAPSED_RANK, min(embeddings.shape) / 2) or spread < COLLAPSED_SPREAD
+        if collapsing:
+            log.warning(
+                "epoch %d: the embeddings are collapsing (effective rank %.1f, relative spread %.3f)",
+                epoch + 1,
+                rank,
+                spread,
+            )
+        return {"effective_rank": rank, "collapsing": float(collapsing)}
+
+
+def _on_views(module: nn.Module, views: Tensor) -> Tensor:
+    """One pass over all views together."""
+    return module(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+
+
+def fit_batch_norm(network: Network, head: nn.Module, images: np.ndarray, seed: int) -> None:
+    """Makes an untrained encoder a fair baseline: without these statistics it scores far too low."""
+    sample = np.random.default_rng(seed).permutation(len(images))[:BATCH_NORM_IMAGES]
+    parts = np.array_split(sample, max(1, len(sample) // 128))
+    batches = (clean_images(images, part, network.mean.device) for part in parts)
+    torch.optim.swa_utils.update_bn(batches, nn.Sequential(network, head))

@@ -1,0 +1,63 @@
+"""Settings of pretraining and fine-tuning. The defaults are the papers'."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from actune.data.settings import AreaRange, ViewSettings
+from actune.models.settings import EncoderSettings
+from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
+
+AtLeastTwo = Annotated[int, Field(ge=2)]
+ObjectiveName = Literal["empirical", "ubgean", "ubgean_semi", "augmented"]
+
+
+class FitSettings(Settings):
+    epochs: Count = 1000
+    batch_size: AtLeastTwo = 256
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    lr: Positive = 3e-3
+    weight_decay: NonNegative = 1e-6
+    schedule: Literal["steps", "cosine", "constant"] = "steps"
+    warmup_steps: Natural = 500
+    warmup_epochs: Natural = 0
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+
+class PretrainSettings(FitSettings):
+    encoder: EncoderSettings = EncoderSettings()
+    source: str | None = None
+    views: AtLeastTwo = 4
+    view_source: Literal["fresh", "cached"] = "fresh"
+    cached_rounds: Count | None = None
+    hidden_dim: Count = 1024
+    dim: Count = 64
+    final_norm: bool = False
+    predictor_dim: Natural = 0
+    teacher_momentum: Probability = 0
+    loss: dict[str, Any] = Field(default_factory=dict)  # checked against the method's own settings
+
+
+class FinetuneViews(ViewSettings):
+    """SimSiam's recipe."""
+
+    size: None = None  # always the encoder's
+    crop_area: AreaRange = Field(default=[0.2, 1.0])
+    blur: Probability = 0.5
+
+
+class FinetuneSettings(FitSettings):
+    epochs: Count = 100
+    batch_size: AtLeastTwo = 200
+    optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
+    weight_decay: NonNegative = 1e-4
+    schedule: Literal["steps", "cosine", "constant"] = "cosine"
+    warmup_steps: Natural = 0
+    warmup_epochs: Natural = 5
+    objectives: list[ObjectiveName] = Field(default=["empirical", "ubgean"])
+    labels_per_class: Count | None = None
+    beta: NonNegative = 0.3
+    views: Count = 1
+    augmentation: FinetuneViews = FinetuneViews()
+    bound_draws: AtLeastTwo = 20
+    bound_images: Natural = 1000
