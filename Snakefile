@@ -1,0 +1,21 @@
+from actune.workflow.engines import Pipeline
+
+pipeline = Pipeline(workflow)
+
+
+rule all:
+    input:
+        pipeline.stamp("tables"),
+
+
+include: "pipeline/rules/data.smk"
+include: "pipeline/rules/models.smk"
+include: "pipeline/rules/results.smk"
+
+
+onstart:
+    pipeline.pass_on_forcing()
+
+
+onsuccess:
+    pipeline.print_summary()

@@ -1,0 +1,109 @@
+# The same jobs as the Snakefile's. `actune run` decides whether one is stale, so the dependencies here
+# only have to be wide enough, and outputs persist so that DVC does not delete one that is current.
+vars:
+  - code: src/actune
+
+stages:
+  # One stage for each folder of your own images, and none otherwise. It lets DVC see changes there.
+  watch:
+    foreach: ${folders}
+    do:
+      cmd: pipeline/actune watch ${key}
+      always_changed: true
+      outs:
+        - pipeline/watched/${key}.txt: {cache: false}
+
+  download:
+    matrix:
+      dataset: ${datasets}
+    cmd: pipeline/actune run download/${item.dataset}
+    deps: ["${code}", pipeline/watched]
+    params: [download, folders]
+    outs:
+      - data/downloads/${item.dataset}: {persist: true}
+
+  prepare:
+    matrix:
+      dataset: ${datasets}
+    cmd: pipeline/actune run prepare/${item.dataset}
+    deps:
+      - ${code}
+      - data/downloads/${item.dataset}
+    params: [data, folders, overrides]
+    outs:
+      - data/prepared/${item.dataset}: {persist: true}
+
+  cache:
+    matrix:
+      dataset: ${datasets}
+      seed: ${seeds}
+    cmd: pipeline/actune run cache/${item.dataset}-s${item.seed}
+    deps:
+      - ${code}
+      - data/prepared/${item.dataset}
+    params: [views, cache, overrides]
+    outs:
+      - data/pairs/${item.dataset}-s${item.seed}: {persist: true}
+
+  pretrain:
+    matrix:
+      dataset: ${datasets}
+      method: ${methods}
+      seed: ${seeds}
+    cmd: pipeline/actune run pretrain/${item.dataset}-${item.method}-s${item.seed}
+    deps:
+      - ${code}
+      - pipeline/watched
+      - data/prepared/${item.dataset}
+      - data/pairs/${item.dataset}-s${item.seed}
+    params: [data, views, cache, pretrain, recipes, overrides]
+    outs:
+      - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}: {persist: true}
+
+  evaluate:
+    matrix:
+      dataset: ${datasets}
+      method: ${methods}
+      seed: ${seeds}
+    cmd: pipeline/actune run evaluate/${item.dataset}-${item.method}-s${item.seed}
+    deps:
+      - ${code}
+      - data/prepared/${item.dataset}
+      - data/pairs/${item.dataset}-s${item.seed}
+      - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
+    params: [evaluate, overrides]
+    outs:
+      - results/${name}/evaluate/${item.dataset}-${item.method}-s${item.seed}: {persist: true}
+
+  finetune:
+    matrix:
+      dataset: ${datasets}
+      method: ${methods}
+      objective: ${finetune.objectives}
+      seed: ${seeds}
+    cmd: pipeline/actune run finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}
+    deps:
+      - ${code}
+      - data/prepared/${item.dataset}
+      - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
+    params: [finetune, overrides]
+    outs:
+      - results/${name}/finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}: {persist: true}
+
+  tables:
+    cmd: pipeline/actune run tables
+    deps:
+      - ${code}
+      - results/${name}/evaluate
+      - results/${name}/finetune
+    params: [datasets, methods, seeds, finetune.objectives, tables]
+    outs:
+      - results/${name}/tables: {persist: true}
+
+metrics:
+  - results/${name}/tables/metrics.json
+
+plots:
+  - results/${name}/tables/curves:
+      x: epoch
+      y: loss

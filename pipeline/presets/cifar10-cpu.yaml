@@ -1,0 +1,65 @@
+# Both papers' questions, scaled down until a laptop's processor answers them in an hour or two.
+name: cifar10-cpu
+datasets: [cifar10]
+methods: [random, act, act_plain, simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, simsiam,
+  plain_split, plain_batch32, plain_split32, act_cached1, act_cached4]
+seeds: [0, 1, 2]
+
+download: {mirror: null}
+folders: {}
+data: {train_size: 10000, val_size: 1000}
+
+views:
+  crop_area: [0.2, 1.0]
+cache: {rounds: 4}
+
+# Every method sees 160,000 views, 512 to a step unless its name gives another batch.
+pretrain:
+  encoder: {architecture: small}
+  epochs: 8
+  batch_size: 256
+  views: 2
+  warmup_steps: 30
+  precision: auto
+recipes:
+  wmse2: {method: wmse}
+  wmse4: {method: wmse, views: 4, batch_size: 128, epochs: 4}
+  simsiam: {lr: 0.03}
+  plain_split: {method: act_plain, loss: {g: split}}
+  plain_batch32: {method: act_plain, batch_size: 32}
+  plain_split32: {method: act_plain, batch_size: 32, loss: {g: split}}
+  act_cached1: {method: act, view_source: cached, cached_rounds: 1}
+  act_cached4: {method: act, view_source: cached}
+
+evaluate:
+  protocols: [linear, knn, template]
+
+finetune:
+  objectives: [empirical, ubgean, augmented]
+  labels_per_class: 200
+  epochs: 30
+  batch_size: 100
+  lr: 3e-3
+  bound_images: 300
+  precision: auto
+
+overrides:
+  - methods: [random, act]
+    evaluate: {shots: [1, 5, 10, 50, 200]}
+  - methods: [act_plain, simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, simsiam,
+      plain_split, plain_batch32, plain_split32, act_cached1, act_cached4]
+    skip: [finetune]
+
+tables:
+  questions:
+    - title: How does ACT rank against the baselines at equal views seen?
+      pairs: [[act, random], [act, act_plain], [act, simclr], [act, byol], [act, wmse2], [act, wmse4],
+        [act, barlow_twins], [act, vicreg], [act, haochen], [act, simsiam]]
+    - title: Does an unbiased G help, at a small batch (32) and at a large one (256)?
+      pairs: [[plain_split32, plain_batch32], [plain_split, act_plain]]
+    - title: What do cached views cost?
+      pairs: [[act_cached1, act], [act_cached4, act]]
+    - title: Does UBGEAN beat `empirical`, and does it beat `augmented`?
+      pairs: [[random/ubgean, random/empirical], [random/ubgean, random/augmented],
+        [act/ubgean, act/empirical], [act/ubgean, act/augmented]]
+runtime: {device: auto, threads: 1}

@@ -1,0 +1,31 @@
+rule pretrain:
+    """Train an encoder without labels."""
+    input:
+        pipeline.inputs("pretrain/{cell}"),
+    output:
+        touch(pipeline.stamp("pretrain/{cell}")),
+    threads: pipeline.threads()
+    shell:
+        "{pipeline.command} --cores {threads} pretrain/{wildcards.cell}"
+
+
+rule evaluate:
+    """Score the frozen encoder: linear, 5-NN and template."""
+    input:
+        pipeline.inputs("evaluate/{cell}"),
+    output:
+        touch(pipeline.stamp("evaluate/{cell}")),
+    threads: pipeline.threads()
+    shell:
+        "{pipeline.command} --cores {threads} evaluate/{wildcards.cell}"
+
+
+rule finetune:
+    """Fine-tune the encoder into a classifier."""
+    input:
+        pipeline.inputs("finetune/{cell}"),
+    output:
+        touch(pipeline.stamp("finetune/{cell}")),
+    threads: pipeline.threads()
+    shell:
+        "{pipeline.command} --cores {threads} finetune/{wildcards.cell}"

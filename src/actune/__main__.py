@@ -1,0 +1,3 @@
+from actune.cli import main
+
+main()

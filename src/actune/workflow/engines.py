@@ -1,0 +1,117 @@
+"""What Snakemake and DVC need from actune. All that leans on their internals is in this file.
+
+The Snakefile in every user's workspace calls `Pipeline`, so its methods must keep working.
+"""
+
+import math
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from actune.errors import ActuneError
+from actune.workflow.hashing import digest, write_whole
+from actune.workflow.runner import available_cores
+from actune.workflow.template import record_code
+from actune.workflow.workspace import STATE, Workspace
+
+FORCED_JOBS = "ACTUNE_FORCED_JOBS"
+STAMPS = STATE / "stamps"
+LONG_AGO = 10**9
+
+
+class Pipeline:
+    """Snakemake sees only stamps, which are set from the manifests each time the Snakefile is read."""
+
+    command = f"{shlex.quote(sys.executable)} -m actune run --no-summary"
+
+    def __init__(self, workflow: Any) -> None:
+        self.workflow = workflow
+        try:
+            if workflow.config_settings.overwrite_config or workflow.config_settings.configfiles:
+                raise ActuneError(
+                    "--config and --configfile do not reach the jobs. Edit params.yaml, "
+                    "or use `actune preset NAME` or `dvc exp run -S key=value`."
+                )
+            self.workspace = Workspace()
+            if workflow.is_main_process:
+                record_code()
+                self._synchronise_stamps()
+        except ActuneError as error:
+            sys.exit(f"Error: {error}")  # Snakemake would add a traceback to an exception
+
+    def _synchronise_stamps(self) -> None:
+        for name, stale in self.workspace.status().items():
+            stamp = Path(self.stamp(name))
+            if stale:
+                stamp.unlink(missing_ok=True)
+            else:
+                stamp.parent.mkdir(parents=True, exist_ok=True)
+                stamp.touch()
+                os.utime(stamp, (LONG_AGO, LONG_AGO))  # equal times: none is newer than another
+
+    def stamp(self, name: str) -> str:
+        return str(STAMPS / name)
+
+    def inputs(self, name: str) -> Callable[[Any], list[str]]:
+        """An input function for the jobs whose names fit `name`, such as "pretrain/{cell}"."""
+        return lambda wildcards: [
+            self.stamp(source.job) for source in self.workspace.job(name.format(**wildcards)).inputs.values()
+        ]
+
+    def threads(self) -> int:
+        """A job's share of --cores, such that no more jobs run at once than the machine has cores for."""
+        offered = self.workflow.resource_settings.cores or available_cores()
+        usable = min(offered, available_cores())
+        at_once = usable // min(usable, self.workspace.params.runtime.threads or usable)
+        return max(1, math.floor(offered / at_once))
+
+    def pass_on_forcing(self) -> None:
+        """For `onstart`. Without this, a forced job would find its manifest valid and do nothing."""
+        dag = self.workflow.dag
+        outputs = [output for job in dag.needrun_jobs() if dag.reason(job).forced for output in job.output]
+        os.environ[FORCED_JOBS] = " ".join(Path(output).relative_to(STAMPS).as_posix() for output in outputs)
+
+    def print_summary(self) -> None:
+        if not self.workspace.status()["tables"]:
+            print(summary(self.workspace))
+
+
+def summary(workspace: Workspace) -> str:
+    return (workspace.jobs["tables"].folder / "summary.txt").read_text(encoding="utf-8")
+
+
+def engine_forces(name: str) -> bool:
+    if name in os.environ.get(FORCED_JOBS, "").split():
+        return True
+    if "DVC_STAGE" not in os.environ:
+        return False
+    import psutil
+
+    # DVC tells its stages nothing of -f, so look at how it was called.
+    for parent in psutil.Process().parents():
+        arguments = parent.cmdline()
+        if any(Path(argument).name == "dvc" for argument in arguments[:3]):
+            return any(re.fullmatch(r"--force(-downstream)?|-[ipqsvPR]*f[ipqsvPR]*", a) for a in arguments)
+    return False
+
+
+def prepare_for_dvc(workspace: Workspace) -> None:
+    """The tables stage depends on each stage's folder, which must exist even when the stage has no jobs."""
+    if not workspace.params.finetune.objectives:
+        folder = Path("results", workspace.params.name, "finetune")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / ".gitkeep").exists():
+            (folder / ".gitkeep").touch()
+
+
+def record_folder(workspace: Workspace, dataset: str) -> None:
+    """DVC cannot look up a dataset's folder in params.yaml, so it depends on this digest of the folder."""
+    job = workspace.jobs.get(f"download/{dataset}")
+    write_whole(
+        Path("pipeline/watched", f"{dataset}.txt"), digest(job and workspace.outside_hashes(job)) + "\n"
+    )
+    workspace.hashes.save()

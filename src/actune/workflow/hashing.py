@@ -1,0 +1,46 @@
+"""Content hashes, remembered by each file's size and times so that an unchanged file is read once."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Readers see the old file or the new one; a file that DVC has hard-linked is not written through."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+class FileHashes:
+    def __init__(self, store: Path) -> None:
+        self.store, self.changed = store, False
+        try:
+            self.known: dict[str, list[Any]] = json.loads(store.read_text())
+        except (OSError, ValueError):  # only a cache
+            self.known = {}
+
+    def __call__(self, path: Path) -> str | None:
+        """None for a file that is missing or cannot be opened."""
+        try:
+            status = path.stat()
+            signature = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            if self.known.get(str(path), [])[:3] != signature:
+                with path.open("rb") as stream:
+                    self.known[str(path)] = [*signature, hashlib.file_digest(stream, "sha256").hexdigest()]
+                self.changed = True
+        except OSError:
+            return None
+        return str(self.known[str(path)][3])
+
+    def save(self) -> None:
+        if self.changed:
+            write_whole(self.store, json.dumps(self.known))
+            self.changed = False
