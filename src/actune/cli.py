@@ -1,5 +1,7 @@
 """The `actune` command. Each command imports what it needs, so that the others start quickly."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -35,10 +37,7 @@ def preset(name: str) -> None:
     from actune.workflow.template import apply_preset
 
     backup = apply_preset(name)
-    print(
-        f"params.yaml now holds the preset '{name}'."
-        + (f" Your own settings are in {backup}." if backup else "")
-    )
+    print(f"params.yaml now holds the preset '{name}'." + (f" Your own settings are in {backup}." if backup else ""))
 
 
 @app.command()
@@ -94,6 +93,9 @@ def watch(dataset: str) -> None:
 
 
 def main() -> None:
+    # Importing torch and MLflow makes a million objects; collecting among them, and at exit, takes seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="actune")
     except (ActuneError, OSError) as error:

@@ -29,9 +29,7 @@ def write_cache(fresh: FreshViews, rounds: int, out: Path) -> None:
         for number in range(rounds):
             stored = create_array(out / f"round-{number}.npy", shape)
             for indices in chunks(np.arange(count), side):
-                stored[indices] = (
-                    fresh(indices, number).mul(255).round().byte().permute(1, 0, 3, 4, 2).cpu().numpy()
-                )
+                stored[indices] = fresh(indices, number).mul(255).round().byte().permute(1, 0, 3, 4, 2).cpu().numpy()
                 advance(len(indices))
             stored.flush()
     (out / "cache.json").write_text(json.dumps({"format": FORMAT}))

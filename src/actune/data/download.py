@@ -41,9 +41,7 @@ def fetch(url: str, md5: str | None, folder: Path, settings: DownloadSettings) -
             partial.unlink(missing_ok=True)
 
 
-def _transfer_with_retries(
-    source: str, file: Path, md5: str | None, settings: DownloadSettings
-) -> str | None:
+def _transfer_with_retries(source: str, file: Path, md5: str | None, settings: DownloadSettings) -> str | None:
     for retries_left in range(settings.retries, -1, -1):
         try:
             _transfer(source, file, settings.timeout)
@@ -55,9 +53,7 @@ def _transfer_with_retries(
         except requests.exceptions.ChunkedEncodingError:
             problem = "the download was cut short"
         except requests.RequestException as error:
-            problem = (
-                f"the server is out of reach, or silent for {settings.timeout:g} s ({type(error).__name__})"
-            )
+            problem = f"the server is out of reach, or silent for {settings.timeout:g} s ({type(error).__name__})"
         except FileNotFoundError:
             return "there is no such file"
         if retries_left:

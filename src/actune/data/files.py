@@ -52,6 +52,4 @@ def _starts_as_image(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         head = stream.read(12)
-    return (
-        head.startswith(SIGNATURES) or head[8:] == b"WEBP" or (head[:2] == b"BM" and head[6:10] == bytes(4))
-    )
+    return head.startswith(SIGNATURES) or head[8:] == b"WEBP" or (head[:2] == b"BM" and head[6:10] == bytes(4))

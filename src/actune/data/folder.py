@@ -22,9 +22,7 @@ SPLITS_FORMAT = 1
 LARGEST_DEFAULT_SIDE = 224
 
 
-def prepare_folder(
-    folder: FolderSettings, data: DataSettings, saved_splits: Path, out: Path, threads: int
-) -> None:
+def prepare_folder(folder: FolderSettings, data: DataSettings, saved_splits: Path, out: Path, threads: int) -> None:
     side = data.image_size or min(LARGEST_DEFAULT_SIDE, typical_side(Path(folder.images).expanduser()))
     with tempfile.TemporaryFile(dir=out) as spool:
         offsets: dict[str, int] = {}
@@ -44,9 +42,7 @@ def prepare_folder(
         if survey.blockers:
             listing = "".join(f"\n  {problem.path}: {problem.reason}" for problem in survey.blockers)
             hint = "\nMend or remove unreadable files, or set skip_unreadable: true for this folder in params.yaml."
-            raise ActuneError(
-                f"{folder.images} cannot be trained on:{listing}{hint if survey.unreadable else ''}"
-            )
+            raise ActuneError(f"{folder.images} cannot be trained on:{listing}{hint if survey.unreadable else ''}")
         for problem in survey.problems:
             log.warning("%s: %s", problem.path, problem.reason)
 

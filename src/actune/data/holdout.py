@@ -8,9 +8,7 @@ from actune.data.survey import Entry
 POOL = "pool"  # in train, and never yet seen with a label
 
 
-def assign_splits(
-    entries: list[Entry], saved: dict[str, str], shares: dict[str, float], seed: int
-) -> dict[str, str]:
+def assign_splits(entries: list[Entry], saved: dict[str, str], shares: dict[str, float], seed: int) -> dict[str, str]:
     """The split of each digest: the user's folders first, then `saved`, then a stratified, seeded draw.
 
     `shares` gives the part of each class that is held out as "test" and as "val".

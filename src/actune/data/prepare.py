@@ -74,12 +74,9 @@ def choose_splits(official: dict[str, Listing], settings: DataSettings) -> dict[
     }
 
 
-def write_dataset(
-    catalogue: Catalogue, splits: dict[str, Listing], side: int, out: Path, threads: int
-) -> None:
+def write_dataset(catalogue: Catalogue, splits: dict[str, Listing], side: int, out: Path, threads: int) -> None:
     arrays = {
-        split: create_split(out, split, np.array([label for _, label in splits[split]]), side)
-        for split in SPLITS
+        split: create_split(out, split, np.array([label for _, label in splits[split]]), side) for split in SPLITS
     }
     places: dict[Hashable, list[tuple[str, int]]] = {}
     for split in SPLITS:

@@ -113,9 +113,7 @@ def _read_layout(paths: list[str], folders_are_classes: bool) -> list[Entry]:
 
 def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
     """One entry for identical pictures. It stays in the split that training sees least of."""
-    kept, *others = sorted(
-        group, key=lambda e: (["test", "val", "train", None].index(e.split), e.label is None)
-    )
+    kept, *others = sorted(group, key=lambda e: (["test", "val", "train", None].index(e.split), e.label is None))
     labels = {entry.label for entry in group} - {None}
     for other in others:
         reason = f"duplicate of {kept.path}"
@@ -131,14 +129,10 @@ def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
 def _check_classes(survey: Survey, root: str) -> list[Problem]:
     problems = []
     if len(survey.entries) < 2:
-        problems.append(
-            Problem(root, f"training needs 2 readable images, and it has {len(survey.entries)}", True)
-        )
+        problems.append(Problem(root, f"training needs 2 readable images, and it has {len(survey.entries)}", True))
     classes = survey.classes
     if len(classes) == 1:
-        problems.append(
-            Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True)
-        )
+        problems.append(Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True))
     trainable = {entry.label for entry in survey.entries if entry.split in ("train", None)}
     examples = {entry.label: entry for entry in survey.entries}
     spellings = Counter(name.casefold().strip() for name in classes)
@@ -153,7 +147,5 @@ def _check_classes(survey: Survey, root: str) -> list[Problem]:
                 Problem(path, f"class {name!r} is too small to split: it has {count} of the 3 images needed")
             )
         if spellings[name.casefold().strip()] > 1:
-            problems.append(
-                Problem(path, f"class {name!r} differs from another only in case or spaces; both are kept")
-            )
+            problems.append(Problem(path, f"class {name!r} differs from another only in case or spaces; both are kept"))
     return problems

@@ -73,9 +73,7 @@ def _crop_and_flip(images: Tensor, draws: Tensor, recipe: ViewSettings, size: tu
     areas = _between(areas, *recipe.crop_area) * height * width
     ratios = _between(ratios, *map(math.log, recipe.crop_ratio)).exp()
     heights, widths = (areas / ratios).sqrt().round(), (areas * ratios).sqrt().round()
-    fits, first = ((heights > 0) & (heights <= height) & (widths > 0) & (widths <= width)).max(
-        1, keepdim=True
-    )
+    fits, first = ((heights > 0) & (heights <= height) & (widths > 0) & (widths <= width)).max(1, keepdim=True)
 
     def axis(lengths: Tensor, fallback: int, position: Tensor, size_in: int, size_out: int) -> Tensor:
         # When no attempt fits, the crop is the centre of the image, as large as the ratios allow.
@@ -93,15 +91,11 @@ def _recolour(images: Tensor, draws: Tensor, recipe: ViewSettings) -> Tensor:
     """Brightness, contrast and saturation in each image's own order, then hue, then greyscale."""
     jittered, greyed, hue = draws[:, 0] < recipe.jitter, draws[:, 1] < recipe.greyscale, draws[:, 2]
     strengths = (recipe.brightness, recipe.contrast, recipe.saturation)
-    factors = torch.stack(
-        [_between(draws[:, 3 + i], max(0, 1 - s), 1 + s) for i, s in enumerate(strengths)], 1
-    )
+    factors = torch.stack([_between(draws[:, 3 + i], max(0, 1 - s), 1 + s) for i, s in enumerate(strengths)], 1)
     factors = torch.where(jittered[:, None], factors, 1)
     if recipe.jitter:
         for operation in draws[:, 6:].argsort(1).T:
-            images = pixels.blend(
-                images, factors.gather(1, operation[:, None]), operation == 1, operation == 2
-            )
+            images = pixels.blend(images, factors.gather(1, operation[:, None]), operation == 1, operation == 2)
         images = pixels.shift_hue(images, _between(hue, -recipe.hue, recipe.hue) * jittered)
     return images.lerp_(pixels.grey(images), greyed.float().view(-1, 1, 1, 1))
 

@@ -40,9 +40,7 @@ def measure_bound(
     clean = apply_frozen(network, data.images, indices, network.fc).softmax(-1)
     labels = torch.from_numpy(data.labels[indices]).to(clean.device)
     parts = list(chunks(indices, network.input_size))
-    views = torch.stack(
-        [torch.cat([network(feed(part, draw)[0]) for part in parts]) for draw in range(draws)]
-    )
+    views = torch.stack([torch.cat([network(feed(part, draw)[0]) for part in parts]) for draw in range(draws)])
     views = views.softmax(-1)
     terms = {
         "clean_to_label": label_distance(clean, labels)[None],

@@ -43,9 +43,7 @@ def apply_frozen(
     network.train(was_training)
     joined = torch.cat(outputs)
     if not joined.isfinite().all():
-        raise ActuneError(
-            "The network's outputs are not finite: its weights are damaged, or training diverged."
-        )
+        raise ActuneError("The network's outputs are not finite: its weights are damaged, or training diverged.")
     return joined
 
 

@@ -41,9 +41,7 @@ def extract(
     return {name: replace(features, embedded=read(embedded[name])) for name, features in found.items()}
 
 
-def score_encoder(
-    features: dict[str, Features], classes: int, settings: EvaluateSettings, seed: int
-) -> list[Row]:
+def score_encoder(features: dict[str, Features], classes: int, settings: EvaluateSettings, seed: int) -> list[Row]:
     """A draw of labels depends on the seed alone, so that methods are compared on the same labels."""
     train = features["train"]
     held_out = {name: features[name] for name in ACCURACY if len(features[name])}
@@ -54,9 +52,7 @@ def score_encoder(
     labels = train.labels.cpu().numpy()
     with progress("protocols", (1 + len(settings.shots)) * len(settings.protocols)) as advance:
         for shots in [None, *settings.shots]:
-            draws = np.stack(
-                [per_class_sample(labels, shots, seed, d) for d in range(settings.draws if shots else 1)]
-            )
+            draws = np.stack([per_class_sample(labels, shots, seed, d) for d in range(settings.draws if shots else 1)])
             for protocol in settings.protocols:
                 module = importlib.import_module(f"actune.evaluation.{protocol}")
                 scores = module.scores(train, torch.from_numpy(draws), queries, classes, settings)

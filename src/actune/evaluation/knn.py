@@ -11,12 +11,8 @@ NEIGHBOURS = 5
 DISTANCES_AT_ONCE = 2**25
 
 
-def scores(
-    train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings
-) -> Tensor:
-    return torch.stack(
-        [_votes(train.clean[rows], train.labels[rows], queries.clean, classes) for rows in draws]
-    )
+def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
+    return torch.stack([_votes(train.clean[rows], train.labels[rows], queries.clean, classes) for rows in draws])
 
 
 def _votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:

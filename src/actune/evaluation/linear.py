@@ -14,9 +14,7 @@ FIRST_RATE, LAST_RATE = 1e-2, 1e-6
 WEIGHT_DECAY = 1e-6
 
 
-def scores(
-    train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings
-) -> Tensor:
+def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
     weight, bias = fit_probes(train.clean[draws], train.labels[draws], classes, settings.linear_epochs)
     return queries.clean @ weight.mT + bias[:, None]
 
@@ -37,9 +35,7 @@ def fit_probes(features: Tensor, labels: Tensor, classes: int, epochs: int) -> t
     for epoch in range(epochs):
         rate = FIRST_RATE * (LAST_RATE / FIRST_RATE) ** (epoch / max(1, epochs - 1))
         for rows in torch.randperm(count, generator=generator).to(inputs.device).split(BATCH):
-            batch, truth = (
-                (inputs, labels) if count <= BATCH else (inputs.index_select(1, rows), labels[:, rows])
-            )
+            batch, truth = (inputs, labels) if count <= BATCH else (inputs.index_select(1, rows), labels[:, rows])
             error = (weight @ batch.mT).softmax(1)
             error.scatter_add_(1, truth[:, None], error.new_full(truth[:, None].shape, -1))
             gradient = torch.baddbmm(weight, error, batch, beta=WEIGHT_DECAY, alpha=1 / len(rows))

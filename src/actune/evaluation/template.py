@@ -8,9 +8,7 @@ from actune.evaluation.features import Features
 from actune.evaluation.settings import EvaluateSettings
 
 
-def scores(
-    train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings
-) -> Tensor:
+def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
     assert train.embedded is not None and queries.embedded is not None
     per_image, per_query = train.embedded.mean(0), queries.embedded[0]
     templates = torch.stack([class_centres(per_image[rows], train.labels[rows], classes) for rows in draws])

@@ -11,9 +11,7 @@ class SimSiam(Loss):
 
     def compute(self, embeddings: Tensor, targets: Tensor | None = None) -> Tensor:
         first, second = pairs(F.normalize(embeddings, dim=-1))
-        first_target, second_target = pairs(
-            F.normalize(embeddings if targets is None else targets, dim=-1).detach()
-        )
+        first_target, second_target = pairs(F.normalize(embeddings if targets is None else targets, dim=-1).detach())
         return -(first * second_target + second * first_target).sum(-1).mean() / 2
 
 

@@ -38,9 +38,7 @@ METHODS = {
     "act": Method("act.Act", "whiten", {"weight": (NonNegative, 5e-3), **SLICES, **ADVERSARY}),
     "act_plain": Method("act.ActPlain", "unit", {"weight": (NonNegative, 5e-2), **ADVERSARY}),
     "wmse": Method("wmse.WhiteningMse", "whiten", SLICES, PAIRS),
-    "simclr": Method(
-        "simclr.NtXent", "unit", {"temperature": (Positive, 0.5)}, {**PAIRS, "final_norm": True}
-    ),
+    "simclr": Method("simclr.NtXent", "unit", {"temperature": (Positive, 0.5)}, {**PAIRS, "final_norm": True}),
     "byol": Method("siamese.Byol", "unit", {}, {**PAIRS, "predictor_dim": 1024, "teacher_momentum": 0.99}),
     "simsiam": Method(
         "siamese.SimSiam",

@@ -40,11 +40,7 @@ class Network(nn.Module):
 
     def resize(self, images: Tensor) -> Tensor:
         size = (self.input_size, self.input_size)
-        return (
-            images
-            if images.shape[2:] == size
-            else F.interpolate(images, size, mode="bilinear", antialias=True)
-        )
+        return images if images.shape[2:] == size else F.interpolate(images, size, mode="bilinear", antialias=True)
 
     def features(self, images: Tensor) -> Tensor:
         normalised = (self.resize(images) - self.mean) / self.std
@@ -55,7 +51,5 @@ class Network(nn.Module):
 
 
 def make_head(inputs: int, hidden: int, outputs: int, final_norm: bool = False) -> nn.Sequential:
-    head = nn.Sequential(
-        nn.Linear(inputs, hidden), nn.BatchNorm1d(hidden), nn.ReLU(), nn.Linear(hidden, outputs)
-    )
+    head = nn.Sequential(nn.Linear(inputs, hidden), nn.BatchNorm1d(hidden), nn.ReLU(), nn.Linear(hidden, outputs))
     return head.append(nn.BatchNorm1d(outputs)) if final_norm else head

@@ -21,9 +21,7 @@ class NormConstrained(nn.Module):
 
     def __init__(self, inputs: int, width: int, settings: EncoderSettings) -> None:
         super().__init__()
-        self.hidden = nn.ModuleList(
-            nn.Linear(*sizes) for sizes in pairwise([inputs] + [width] * settings.depth)
-        )
+        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs] + [width] * settings.depth))
         self.last = nn.Linear(width, width - 1, bias=False)
         self.lipschitz = settings.lipschitz
         self.shortest, longest = settings.output_norm

@@ -7,7 +7,6 @@ from pydantic import Field
 from actune.data.settings import Range
 from actune.schema import Count, Positive, Settings
 
-
 WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin")
 
 

@@ -48,9 +48,7 @@ def load(folder: str | os.PathLike[str]) -> Network:
         if description["classes"]:
             network.add_classifier(description["classes"])
         weights = load_file(folder / "model.safetensors")
-        network.load_state_dict(
-            {n if n.startswith("fc.") else f"backbone.{n}": v for n, v in weights.items()}
-        )
+        network.load_state_dict({n if n.startswith("fc.") else f"backbone.{n}": v for n, v in weights.items()})
     except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
         raise ActuneError(f"The model in {folder} is damaged: {error}") from None
     return network.eval()

@@ -75,9 +75,7 @@ def fit(
             order = np.random.default_rng([seed, epoch]).permutation(objective.examples)
             sums: dict[str, Tensor] = {}
             for step, indices in enumerate(order[: steps * batch_size].reshape(steps, -1), epoch * steps):
-                torch.default_generator.manual_seed(
-                    int(np.random.SeedSequence([seed, step]).generate_state(1)[0])
-                )
+                torch.default_generator.manual_seed(int(np.random.SeedSequence([seed, step]).generate_state(1)[0]))
                 rate = optimizer.param_groups[0]["lr"] = learning_rate(settings, step, steps)
                 with autocast(device, dtype):
                     loss, scalars = objective(Batch(indices, epoch, step))
@@ -86,10 +84,7 @@ def fit(
                 scaler.step(optimizer)
                 scaler.update()
                 objective.after_step((step + 1) / total)
-                sums = {
-                    name: sums.get(name, 0) + value.detach()
-                    for name, value in {"loss": loss, **scalars}.items()
-                }
+                sums = {name: sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
                 if device.type == "cpu" or step % GPU_STEPS_BETWEEN_CHECKS == 0:
                     _require_finite(sums, epoch, rate, checkpoint)
                 advance(1)
@@ -115,11 +110,7 @@ def fit(
 
 def _require_finite(values: dict[str, Tensor], epoch: int, rate: float, checkpoint: Path) -> None:
     if broken := [name for name, value in values.items() if not value.isfinite().all()]:
-        kept = (
-            f"The last good checkpoint, of epoch {epoch}, is {checkpoint}."
-            if epoch
-            else "No epoch had finished."
-        )
+        kept = f"The last good checkpoint, of epoch {epoch}, is {checkpoint}." if epoch else "No epoch had finished."
         raise ActuneError(
             f"Training diverged in epoch {epoch + 1}, at learning rate {rate:.3g}: non-finite {', '.join(broken[:3])}. "
             f"Lower `lr`, lengthen the warm-up, or set `precision: float32`. {kept}"

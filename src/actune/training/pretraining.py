@@ -42,9 +42,7 @@ class Pretraining(Objective):
         self.predictor = (
             make_head(settings.dim, settings.predictor_dim, settings.dim) if settings.predictor_dim else None
         )
-        self.teacher = (
-            copy.deepcopy(self.student).requires_grad_(False) if settings.teacher_momentum else None
-        )
+        self.teacher = copy.deepcopy(self.student).requires_grad_(False) if settings.teacher_momentum else None
         self.last_embeddings = torch.empty(0)
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:

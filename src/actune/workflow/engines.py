@@ -111,7 +111,5 @@ def prepare_for_dvc(workspace: Workspace) -> None:
 def record_folder(workspace: Workspace, dataset: str) -> None:
     """DVC cannot look up a dataset's folder in params.yaml, so it depends on this digest of the folder."""
     job = workspace.jobs.get(f"download/{dataset}")
-    write_whole(
-        Path("pipeline/watched", f"{dataset}.txt"), digest(job and workspace.outside_hashes(job)) + "\n"
-    )
+    write_whole(Path("pipeline/watched", f"{dataset}.txt"), digest(job and workspace.outside_hashes(job)) + "\n")
     workspace.hashes.save()

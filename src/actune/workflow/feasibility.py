@@ -20,33 +20,23 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
             f"singular. The least that works is {dim + 1}; the paper's choice is {2 * dim}."
         )
     if slice_size is not None and slice_size > batch:
-        raise refuse(
-            f"batch_size is {batch}, smaller than loss.slice_size. The least that works is {slice_size}."
-        )
+        raise refuse(f"batch_size is {batch}, smaller than loss.slice_size. The least that works is {slice_size}.")
     if settings.loss.get("g") == "split" and batch < 4:
         raise refuse("loss.g 'split' needs a batch_size of at least 4.")
     predicts = base in ("byol", "simsiam")
     if predicts != bool(settings.predictor_dim) or (settings.teacher_momentum and not predicts):
-        raise refuse(
-            "byol and simsiam need a predictor_dim; other methods take neither it nor teacher_momentum."
-        )
+        raise refuse("byol and simsiam need a predictor_dim; other methods take neither it nor teacher_momentum.")
     if (settings.view_source == "cached" or settings.loss.get("g") == "dataset") and not cache.rounds:
-        raise refuse(
-            "cached views and loss.g 'dataset' read the pair cache, so cache.rounds must be at least 1."
-        )
+        raise refuse("cached views and loss.g 'dataset' read the pair cache, so cache.rounds must be at least 1.")
     if (settings.cached_rounds or 0) > cache.rounds:
         raise refuse(f"cached_rounds is {settings.cached_rounds}, and cache.rounds is only {cache.rounds}.")
     if settings.view_source == "cached" and settings.views > cache.views:
-        raise refuse(
-            f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}."
-        )
+        raise refuse(f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}.")
 
     if base == "pretrained" and not encoder.weights:
         raise refuse("encoder.weights is not set. Name public weights, such as 'timm/resnet18.a1_in1k'.")
     if base == "random" and encoder.weights:
-        raise refuse(
-            "the untrained baseline cannot have encoder.weights. Set them in another method's recipe."
-        )
+        raise refuse("the untrained baseline cannot have encoder.weights. Set them in another method's recipe.")
     if encoder.weights and encoder.weights.endswith(WEIGHT_FILE_SUFFIXES):
         if not Path(encoder.weights).expanduser().is_file():
             raise refuse(f"encoder.weights names {encoder.weights}, and there is no such file.")

@@ -73,9 +73,7 @@ class Params(Settings):
 
 def read_params(path: Path) -> Params:
     if not path.is_file():
-        raise ActuneError(
-            f"There is no {path.name} here. Go to a workspace, or make one with `actune init DIR`."
-        )
+        raise ActuneError(f"There is no {path.name} here. Go to a workspace, or make one with `actune init DIR`.")
     try:
         # YAML 1.2, as DVC reads it. To PyYAML, 1e-3 is a string.
         values = YAML(typ="safe", pure=True).load(path.read_bytes())

@@ -49,11 +49,7 @@ def plan(params: Params) -> dict[str, Job]:
         *(job for dataset in params.datasets for job in _data_jobs(params, dataset)),
         *encoders,
         *(_evaluate(params, cell) for cell in cells),
-        *(
-            _finetune(params, replace(cell, objective=o))
-            for cell in cells
-            for o in params.finetune.objectives
-        ),
+        *(_finetune(params, replace(cell, objective=o)) for cell in cells for o in params.finetune.objectives),
     ]
     jobs.append(_tables(params, jobs))
     by_name: dict[str, Job] = {}
@@ -79,9 +75,7 @@ def _data_jobs(params: Params, dataset: str) -> Iterator[Job]:
         yield _job(params, "prepare", cell, settings={"data": data, "source": folder}, inputs=downloaded)
     else:
         public = DATASETS[dataset]
-        files = {
-            url: params.download.checksums.get(url.rsplit("/")[-1], md5) for url, md5 in public.files.items()
-        }
+        files = {url: params.download.checksums.get(url.rsplit("/")[-1], md5) for url, md5 in public.files.items()}
         outside = () if files else tuple(sorted((TEMPLATE / "data" / dataset).iterdir()))
         yield _job(params, "download", cell, settings={"files": files, "own": False}, outside=outside)
         settings, modules = {"data": data, "source": public.reader}, (f"data.datasets.{public.reader}",)
@@ -130,13 +124,9 @@ def _borrow(params: Params, cell: Cell, source: str) -> Job:
         raise ActuneError(
             f"pretrain.source must be listed in `datasets`: {unknown('dataset', source, params.datasets)}"
         )
-    usable = pretrain_settings(params, lender).source in (None, source) and not skipped(
-        params, "pretrain", lender
-    )
+    usable = pretrain_settings(params, lender).source in (None, source) and not skipped(params, "pretrain", lender)
     if not usable and not skipped(params, "pretrain", cell):
-        raise ActuneError(
-            f"pretrain.source: {cell} needs {lender}, which is skipped or has another source itself."
-        )
+        raise ActuneError(f"pretrain.source: {cell} needs {lender}, which is skipped or has another source itself.")
     return _job(params, "pretrain", cell, inputs={"encoder": Input(f"pretrain/{lender}")})
 
 
@@ -159,14 +149,8 @@ def _evaluate(params: Params, cell: Cell) -> Job:
         },
         modules=tuple(f"evaluation.{protocol}" for protocol in settings.protocols),
     )
-    if (
-        not job.skipped
-        and "template" in settings.protocols
-        and not section(params, "cache", Cell(cell.dataset)).rounds
-    ):
-        raise ActuneError(
-            "evaluate.protocols: 'template' reads the pair cache, so cache.rounds must be at least 1."
-        )
+    if not job.skipped and "template" in settings.protocols and not section(params, "cache", Cell(cell.dataset)).rounds:
+        raise ActuneError("evaluate.protocols: 'template' reads the pair cache, so cache.rounds must be at least 1.")
     return job
 
 

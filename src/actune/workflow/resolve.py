@@ -55,9 +55,7 @@ def section(params: Params, name: str, cell: Cell) -> Any:
 
 
 def skipped(params: Params, stage: str, cell: Cell) -> bool:
-    return any(
-        {stage, "pretrain"} & set(override.skip) for override in params.overrides if cell.matches(override)
-    )
+    return any({stage, "pretrain"} & set(override.skip) for override in params.overrides if cell.matches(override))
 
 
 def base_method(params: Params, name: str) -> str:
@@ -98,19 +96,11 @@ def check_layers(params: Params) -> None:
     for name, recipe in params.recipes.items():
         base = recipe.get("method", name)
         if not isinstance(base, str) or base not in METHODS:
-            key = (
-                f"recipes.{name}.method"
-                if "method" in recipe
-                else f"recipes.{name} (a new name needs `method:`)"
-            )
+            key = f"recipes.{name}.method" if "method" in recipe else f"recipes.{name} (a new name needs `method:`)"
             raise ActuneError(f"{key}: {unknown('method', base, METHODS)}")
         if name in METHODS and base != name:
-            raise ActuneError(
-                f"recipes.{name}.method: '{name}' is a method itself. Give the recipe another name."
-            )
-        _check_pretrain_layer(
-            {key: value for key, value in recipe.items() if key != "method"}, f"recipes.{name}"
-        )
+            raise ActuneError(f"recipes.{name}.method: '{name}' is a method itself. Give the recipe another name.")
+        _check_pretrain_layer({key: value for key, value in recipe.items() if key != "method"}, f"recipes.{name}")
         validate(METHODS[base].schema, recipe.get("loss", {}), f"recipes.{name}.loss")
     for position, override in enumerate(params.overrides):
         where = f"overrides.{position}"
@@ -119,9 +109,7 @@ def check_layers(params: Params) -> None:
         _check_override(params, override, where)
     sides = [*methods, *(f"{m}/{objective}" for m in methods for objective in get_args(ObjectiveName))]
     for position, question in enumerate(params.tables.questions):
-        _check_names(
-            f"tables.questions.{position}.pairs", [side for pair in question.pairs for side in pair], sides
-        )
+        _check_names(f"tables.questions.{position}.pairs", [side for pair in question.pairs for side in pair], sides)
 
 
 def _check_names(key: str, names: list[str], known: list[str]) -> None:
@@ -131,21 +119,15 @@ def _check_names(key: str, names: list[str], known: list[str]) -> None:
 
 
 def _check_pretrain_layer(layer: Layer, where: str) -> None:
-    validate(
-        PretrainSettings, {k: v for k, v in layer.items() if v is not None or k not in METHODS_OWN}, where
-    )
+    validate(PretrainSettings, {k: v for k, v in layer.items() if v is not None or k not in METHODS_OWN}, where)
 
 
 def _check_override(params: Params, override: Override, where: str) -> None:
     if "objectives" in override.finetune:
-        raise ActuneError(
-            f"{where}.finetune.objectives: the list is the same for all jobs. Use `skip: [finetune]`."
-        )
+        raise ActuneError(f"{where}.finetune.objectives: the list is the same for all jobs. Use `skip: [finetune]`.")
     for name, allowed in FILTERS_OF_SECTION.items():
         layer = getattr(override, name)
-        unusable = [
-            f for f in FILTERS_OF_SECTION["finetune"] if f not in allowed and getattr(override, f) is not None
-        ]
+        unusable = [f for f in FILTERS_OF_SECTION["finetune"] if f not in allowed and getattr(override, f) is not None]
         if unusable and (layer or name in override.skip):
             raise ActuneError(
                 f"{where}: `{name}` cannot differ between {unusable[0]}, only between {', '.join(allowed)}."

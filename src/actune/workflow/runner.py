@@ -93,8 +93,7 @@ def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path
             "job": job.name,
             "outputs": {path.relative_to(task.out).as_posix(): workspace.hashes(path) for path in files},
             "mlflow": {"run_id": run.id, "experiment_id": run.experiment_id},
-            "versions": {"python": platform.python_version()}
-            | {name: version(name) for name in RECORDED_VERSIONS},
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in RECORDED_VERSIONS},
             "runtime": {
                 "device": task.device_used,
                 "threads": threads,
@@ -102,9 +101,7 @@ def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path
             },
         }
         write_manifest(task.out, details, identity)
-        run.log_results(
-            read_scores(task.out), [task.out / "manifest.json", *task.artifacts], task.device_used
-        )
+        run.log_results(read_scores(task.out), [task.out / "manifest.json", *task.artifacts], task.device_used)
     _publish(task.out, job.folder)
     log.info("finished in %.0f s", time.monotonic() - started)
 

@@ -29,9 +29,7 @@ def apply_preset(name: str) -> Path | None:
     text, params, backup = preset_text(name), Path("params.yaml"), None
     if not Path("Snakefile").exists():
         raise ActuneError(f"This is not a workspace. Make one with `actune init DIR --preset {name}`.")
-    if params.exists() and params.read_bytes() not in [
-        p.read_bytes() for p in Path("pipeline/presets").glob("*.yaml")
-    ]:
+    if params.exists() and params.read_bytes() not in [p.read_bytes() for p in Path("pipeline/presets").glob("*.yaml")]:
         backup = Path(f"params.{len(list(Path().glob('params.*.bak'))) + 1}.bak")
         while backup.exists():
             backup = backup.with_suffix(".1.bak")
@@ -44,9 +42,7 @@ def create_workspace(root: Path, params: str) -> None:
     if root.exists() and not root.is_dir():
         raise ActuneError(f"{root} is a file, not a folder.")
     if clashes := [name for name in (*COPIED, "params.yaml") if (root / name).exists()]:
-        raise ActuneError(
-            f"{root} already has {', '.join(clashes)}. Choose another folder; nothing was changed."
-        )
+        raise ActuneError(f"{root} already has {', '.join(clashes)}. Choose another folder; nothing was changed.")
     if not shutil.which("git"):
         raise ActuneError("DVC needs git, and it is not installed.")
     root.mkdir(parents=True, exist_ok=True)
@@ -82,11 +78,7 @@ def _commit_if_first(root: Path) -> None:
 
     if not git("rev-parse", "HEAD"):
         files = [*COPIED, "params.yaml", ".gitignore", ".dvc", ".dvcignore"]
-        author = (
-            []
-            if git("config", "user.email")
-            else ["-c", "user.name=actune", "-c", "user.email=actune@localhost"]
-        )
+        author = [] if git("config", "user.email") else ["-c", "user.name=actune", "-c", "user.email=actune@localhost"]
         git("add", *files)
         git(*author, "commit", "--message", "Create an actune workspace", "--", *files)
 

@@ -73,8 +73,7 @@ def track(workspace: Workspace, job: Job, identity: Manifest, scratch: Path) -> 
         _close_abandoned_runs(client, scratch)
         run = _resume(client, scratch) or _create(client, experiment_id, workspace, job, scratch)
         params = [
-            Param(re.sub(r"[^\w. -]+", "_", key), str(value)[:6000])
-            for key, value in identity["settings"].items()
+            Param(re.sub(r"[^\w. -]+", "_", key), str(value)[:6000]) for key, value in identity["settings"].items()
         ]
         client.log_batch(run.id, params=params)
         client.set_tag(run.id, "host", platform.node())
@@ -121,16 +120,12 @@ def _resume(client: MlflowClient, scratch: Path) -> Run | None:
 
 def _create(client: MlflowClient, experiment_id: str, workspace: Workspace, job: Job, scratch: Path) -> Run:
     tags = {"stage": job.stage, "folder": str(job.folder), "mlflow.source.name": f"actune run {job.name}"}
-    tags |= (
-        {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
-    )
+    tags |= {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
     links = []
     for role, source in list(job.inputs.items())[-MOST_LINKS:]:
         if upstream := (workspace.manifest(workspace.jobs[source.job]) or {}).get("mlflow"):
             tags[f"upstream.{role}"] = upstream["run_id"]
-            links.append(
-                f"- [{source.job}](#/experiments/{upstream['experiment_id']}/runs/{upstream['run_id']})"
-            )
+            links.append(f"- [{source.job}](#/experiments/{upstream['experiment_id']}/runs/{upstream['run_id']})")
     if links:
         tags["mlflow.note.content"] = "\n".join(["Made from:", "", *links])[:8000]
     run_id = client.create_run(experiment_id, tags=tags, run_name=job.name).info.run_id

@@ -29,9 +29,7 @@ class Workspace:
 
     def job(self, name: str) -> Job:
         if name not in self.jobs:
-            raise ActuneError(
-                unknown("job", name, self.jobs).split(" Valid:")[0] + " `actune status` lists them."
-            )
+            raise ActuneError(unknown("job", name, self.jobs).split(" Valid:")[0] + " `actune status` lists them.")
         return self.jobs[name]
 
     def manifest(self, job: Job) -> Manifest | None:
@@ -59,15 +57,11 @@ class Workspace:
 
     def identity(self, job: Job) -> Manifest:
         """All that the job's result depends on. Its inputs must have been built."""
-        inputs = (
-            {"files outside the workspace's jobs": digest(self.outside_hashes(job))} if job.outside else {}
-        )
+        inputs = {"files outside the workspace's jobs": digest(self.outside_hashes(job))} if job.outside else {}
         for source in job.inputs.values():
             if source.reads:
                 outputs = (self.manifest(self.jobs[source.job]) or {}).get("outputs", {})
-                inputs[source.job] = digest(
-                    {n: value for n, value in outputs.items() if fnmatch(n, source.reads)}
-                )
+                inputs[source.job] = digest({n: value for n, value in outputs.items() if fnmatch(n, source.reads)})
         settings = json.loads(json.dumps(job.settings, default=lambda section: section.model_dump()))
         if job.skipped:
             return {"settings": {"skipped": True}, "inputs": {}, "code": {}}
@@ -106,12 +100,7 @@ class Workspace:
         for name, job in self.jobs.items():
             manifest = self.manifest(job)
             # Tables take seconds, and a change to their code is meant to show.
-            if (
-                manifest
-                and name != "tables"
-                and self.why_stale(job)
-                and not self.why_stale(job, accepting_code=True)
-            ):
+            if manifest and name != "tables" and self.why_stale(job) and not self.why_stale(job, accepting_code=True):
                 manifest.setdefault("made_by_code", manifest["code"])
                 write_manifest(job.folder, manifest, self.identity(job))
                 accepted.append(name)

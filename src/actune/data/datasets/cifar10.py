@@ -19,6 +19,4 @@ def read(folder: Path) -> Catalogue:
     names, test, *train = read_members(
         folder / "cifar-10-binary.tar.gz", *(f"cifar-10-batches-bin/{file}" for file in files)
     )
-    return Catalogue.of_arrays(
-        lines(names), train=parse_records(b"".join(train), 1), test=parse_records(test, 1)
-    )
+    return Catalogue.of_arrays(lines(names), train=parse_records(b"".join(train), 1), test=parse_records(test, 1))

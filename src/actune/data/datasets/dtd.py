@@ -9,9 +9,7 @@ from actune.data.prepare import Catalogue
 
 def read(folder: Path) -> Catalogue:
     archive = folder / "dtd-r1.0.1.tar.gz"
-    listings = [
-        lines(text) for text in read_members(archive, *(f"dtd/labels/{split}1.txt" for split in SPLITS))
-    ]
+    listings = [lines(text) for text in read_members(archive, *(f"dtd/labels/{split}1.txt" for split in SPLITS))]
     classes = sorted({path.split("/")[0] for path in listings[0]})
     splits = {
         split: [(f"dtd/images/{path}", classes.index(path.split("/")[0])) for path in paths]

@@ -14,6 +14,4 @@ def read(folder: Path) -> Catalogue:
         split: [(f"images/{stem}.jpg", int(number) - 1) for stem, number in rows]
         for split, rows in {"train": train, "test": test}.items()
     }
-    return Catalogue.of_archive(
-        folder / "images.tar.gz", [breeds[number] for number in sorted(breeds)], splits
-    )
+    return Catalogue.of_archive(folder / "images.tar.gz", [breeds[number] for number in sorted(breeds)], splits)

@@ -20,7 +20,5 @@ def run(task: Task, evaluate: EvaluateSettings, readout: str, seed: int) -> None
     features = extract(network, head, readout, splits, pairs)
     rows = score_encoder(features, len(splits["train"].classes), evaluate, seed)
     task.save_scores(rows)
-    if headline := [
-        f"{row.protocol} {row.value:.2f}" for row in rows if row.metric == "top1" and not row.shots
-    ]:
+    if headline := [f"{row.protocol} {row.value:.2f}" for row in rows if row.metric == "top1" and not row.shots]:
         log.info("test accuracy: %s", ", ".join(headline))

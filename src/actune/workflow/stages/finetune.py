@@ -29,17 +29,13 @@ def run(task: Task, finetune: FinetuneSettings, seed: int) -> None:
     save_network(objective.chosen, task.out)
 
     scores = {
-        metric: accuracy(objective.chosen, splits[name])
-        for name, metric in ACCURACY.items()
-        if len(splits[name])
+        metric: accuracy(objective.chosen, splits[name]) for name, metric in ACCURACY.items() if len(splits[name])
     }
     scores["chosen_epoch"] = int(objective.chosen_epoch)
     if finetune.bound_images and len(test):
         sample = stratified_sample(test.labels, finetune.bound_images, seed=0)
         feed = replace(objective.feed, images=test.images, views=1)
         scores |= measure_bound(objective.chosen, test, sample, feed, finetune.bound_draws)
-    task.save_scores(
-        [Row("finetune", metric, value, finetune.labels_per_class) for metric, value in scores.items()]
-    )
+    task.save_scores([Row("finetune", metric, value, finetune.labels_per_class) for metric, value in scores.items()])
     if "top1" in scores:
         log.info("test accuracy: %.2f, with the weights of epoch %d", scores["top1"], scores["chosen_epoch"])

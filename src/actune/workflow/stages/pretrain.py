@@ -32,9 +32,7 @@ def run(task: Task, **settings: Any) -> None:
         _make_encoder(task, **settings)
 
 
-def _make_encoder(
-    task: Task, method: str, pretrain: PretrainSettings, views: ViewSettings, seed: int
-) -> None:
+def _make_encoder(task: Task, method: str, pretrain: PretrainSettings, views: ViewSettings, seed: int) -> None:
     device = task.start_torch()
     images = open_images(task.input("images"), "train")
     torch.manual_seed(seed)
@@ -52,14 +50,8 @@ def _make_encoder(
     elif method != "pretrained":
         feed: ViewFeed = FreshViews(images, views, pretrain.views, seed, device)
         if pretrain.view_source == "cached":
-            feed = CachedViews(
-                open_cache(task.input("pairs"))[: pretrain.cached_rounds], pretrain.views, device
-            )
-        pairs = (
-            CachedViews(open_cache(task.input("pairs")), 2, device)
-            if pretrain.loss.get("g") == "dataset"
-            else None
-        )
+            feed = CachedViews(open_cache(task.input("pairs"))[: pretrain.cached_rounds], pretrain.views, device)
+        pairs = CachedViews(open_cache(task.input("pairs")), 2, device) if pretrain.loss.get("g") == "dataset" else None
         loss = cast(Loss, make_loss(method, **pretrain.loss))
         objective = Pretraining(network, loss, pretrain, len(images), feed, pairs).to(device)
         task.save_curves(fit(objective, pretrain, seed, task.checkpoint, task.on_epoch))

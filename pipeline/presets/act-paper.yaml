@@ -1,0 +1,56 @@
+# Table 1 of the ACT paper, at its own settings: 1,000 epochs of ResNet-18 for each cell and seed, for GPUs.
+# For one row, list one method. For one column, list one dataset.
+name: act-paper
+datasets: [cifar10, cifar100, tiny-imagenet]
+methods: [simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, act]
+seeds: [0, 1, 2]
+
+download: {mirror: null}
+folders: {}
+data: {val_size: 0}
+
+views:
+  crop_area: [0.08, 1.0]
+cache: {rounds: 1}
+
+# Views, batch size and the head are each method's own; for ACT, 4 views of 256 images and 64 dimensions.
+pretrain:
+  encoder: {architecture: resnet18, stem: small}
+  epochs: 1000
+  optimizer: adam
+  lr: 3e-3
+  weight_decay: 1e-6
+  warmup_steps: 500
+  schedule: steps
+recipes:
+  act:
+    loss: {weight: 5e-3, slice_size: 128, g: batch}
+  wmse2: {method: wmse, views: 2, batch_size: 512}
+  wmse4: {method: wmse, views: 4, batch_size: 256}
+
+evaluate:
+  protocols: [linear, knn, template]
+  linear_epochs: 500
+  shots: [1, 5, 10, 50, 100]
+
+finetune:
+  objectives: []
+  epochs: 100
+
+overrides:
+  - datasets: [cifar10, cifar100]
+    views: {blur: 0.5}
+  - datasets: [cifar100, tiny-imagenet]
+    methods: [act]
+    pretrain: {loss: {weight: 5e-4}}
+  - datasets: [tiny-imagenet]
+    pretrain: {lr: 2e-3, encoder: {stem: small_pooled}}
+  - datasets: [tiny-imagenet]
+    methods: [simclr, byol, haochen]
+    pretrain: {dim: 128}
+  - datasets: [tiny-imagenet]
+    methods: [act, wmse2, wmse4]
+    pretrain: {dim: 128, loss: {slice_size: 256}}
+
+tables: {}
+runtime: {device: auto}

@@ -1,0 +1,81 @@
+"""A report, and the files that show it."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from actune.report.figures import Picture
+from actune.report.table import Table, escape_markdown
+from actune.report.tables import HEADLINES, HOW_TO_READ
+
+FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot")
+
+
+@dataclass
+class Report:
+    name: str
+    note: str
+    tables: list[Table]
+    pictures: list[Picture]
+    runs: dict[str, str]  # job: MLflow run id
+    warnings: list[str] = field(default_factory=list)
+
+    def write(self, out: Path) -> None:
+        texts = {"report.html": self._html(), "results.md": self._markdown(), "cells.csv": self._cells()}
+        for table in self.tables:
+            texts |= {
+                f"{table.name}.md": f"{table.markdown()}\n{HOW_TO_READ}\n",
+                f"{table.name}.tex": table.latex(),
+            }
+        for name, text in texts.items():
+            (out / name).write_text(text, encoding="utf-8")
+        for picture in self.pictures:
+            (out / f"{picture.name}.png").write_bytes(picture.png)
+
+    def summary(self, folder: Path) -> str:
+        headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
+        legend = ["Cells: mean ± 95% interval (seeds). A * marks a real lead."] if headlines else []
+        where = (
+            f"Report:   {folder / 'report.html'}\n"
+            f"Numbers:  {folder / 'results.csv'}, with Markdown and LaTeX tables beside it\n"
+            "Runs:     mlflow ui"
+        )
+        return "\n" + "\n\n".join([*headlines, *legend, *(f"Warning: {text}" for text in self.warnings), where])
+
+    def _html(self) -> str:
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+        template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+        return template.render(report=self, how_to_read=HOW_TO_READ)
+
+    def _markdown(self) -> str:
+        opening = [f"# Results: {self.name}", self.note.strip(), HOW_TO_READ]
+        opening += [f"Warning: {escape_markdown(text)}" for text in self.warnings]
+        figures = [
+            f"## {p.title}\n\n![{p.title}]({p.name}.png)" for p in self.pictures if p.name in FIGURES_IN_MARKDOWN
+        ]
+        return (
+            "\n\n".join(filter(None, [*opening, *(table.markdown().strip() for table in self.tables), *figures])) + "\n"
+        )
+
+    def _cells(self) -> str:
+        """Each cell that was measured, with the jobs and MLflow runs behind it."""
+        records = [
+            {
+                "table": table.name,
+                "row": " / ".join(name.text for name in row[: table.labels]),
+                "column": column,
+                **(vars(cell.estimate) if cell.estimate else {}),
+                "jobs": " ".join(cell.jobs),
+                "mlflow_runs": " ".join(self.runs[job] for job in cell.jobs),
+            }
+            for table in self.tables
+            for row in table.rows
+            for column, cell in zip(table.header, row, strict=True)
+            if cell.jobs
+        ]
+        columns = ["table", "row", "column", "mean", "margin", "seeds", "jobs", "mlflow_runs"]
+        return str(pd.DataFrame(records, columns=columns).astype({"seeds": "Int64"}).to_csv(index=False))

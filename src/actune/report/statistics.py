@@ -1,0 +1,48 @@
+"""Means with 95% intervals over seeds, and comparisons paired by seed."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+from scipy.special import stdtrit
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float | None  # half the interval's width; one seed gives none
+    seeds: int
+
+    @property
+    def above_zero(self) -> bool:
+        return self.margin is not None and self.mean - self.margin > 0
+
+    @property
+    def below_zero(self) -> bool:
+        return self.margin is not None and self.mean + self.margin < 0
+
+    def text(self, spec: str = ".2f") -> str:
+        margin = "" if self.margin is None else f" ± {self.margin:{spec.lstrip('+')}}"
+        return f"{self.mean:{spec}}{margin} ({self.seeds})"
+
+
+def by_seed(rows: pd.DataFrame) -> pd.Series:
+    """One value per seed. Draws of labels share their seed's encoder, so they are averaged, not counted."""
+    return rows.groupby("seed")["value"].mean()
+
+
+def estimate(values: pd.Series) -> Estimate:
+    """Student's t interval."""
+    count = len(values)
+    margin = float(stdtrit(count - 1, 0.975) * values.std() / math.sqrt(count)) if count > 1 else None
+    return Estimate(float(values.mean()), margin, count)
+
+
+def difference(first: pd.Series, second: pd.Series) -> Estimate:
+    """`first` less `second`, over the seeds that both have."""
+    return estimate((first - second).dropna())
+
+
+def leads(candidate: pd.Series, rivals: list[pd.Series]) -> bool:
+    """Whether it is ahead of every rival. Since all comparisons must hold, none needs a correction."""
+    return bool(rivals) and all(difference(candidate, rival).above_zero for rival in rivals)

@@ -1,0 +1,135 @@
+"""The tables that result rows give: those of both papers, and the ones that they lack."""
+
+from itertools import combinations
+
+import pandas as pd
+
+from actune.report.pivot import label, pivot
+from actune.report.settings import Question
+from actune.report.statistics import by_seed, difference
+from actune.report.table import Cell, Table
+
+HOW_TO_READ = (
+    "A cell is the mean ± the half-width of its 95% t interval over seeds, with the count of seeds in brackets; "
+    "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
+)
+HEADLINES = ("frozen", "finetune_scratch", "finetune_pretrained")
+BOUND_TERMS = [
+    "clean_to_label",
+    "view_to_clean",
+    "view_to_clean_spread",
+    "ubgean_terms",
+    "chord_risk",
+    "chord_bound",
+]
+
+
+def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
+    accuracy = rows[rows["metric"] == "top1"]
+    frozen, tuned = accuracy[accuracy["protocol"] != "finetune"], accuracy[accuracy["protocol"] == "finetune"]
+    full, few = frozen[frozen["shots"].isna()], frozen[frozen["shots"].notna()]
+    limits = ", ".join(map(str, tuned["shots"].dropna().unique()))
+    chosen = "The epoch that is best on validation data, or the last if there is none."
+    chosen += f" Labels per class: at most {limits}." if limits else ""
+    scores = pd.concat([full, tuned])
+    tables = [
+        *(compare(scores, f"question_{number}", question) for number, question in enumerate(questions, 1)),
+        pivot(
+            full,
+            "frozen",
+            "Frozen encoder: test accuracy, %",
+            "The layout of ACT's Table 1. The last checkpoint, and all labels.",
+            ["method"],
+            ["dataset", "protocol"],
+            contest=True,
+        ),
+        *(
+            pivot(
+                tuned[(tuned["method"] == "random") == from_scratch],
+                name,
+                f"Fine-tuned from {start}: test accuracy, %",
+                f"The layout of UBGEAN's Table {number}. {chosen}",
+                ["method", "objective"],
+                ["dataset"],
+                contest=True,
+            )
+            for from_scratch, name, start, number in [
+                (True, "finetune_scratch", "random weights", 1),
+                (False, "finetune_pretrained", "a pretrained encoder", 3),
+            ]
+        ),
+        pivot(
+            few,
+            "few_shot",
+            "Few-shot: test accuracy, %, by labels per class",
+            "Each seed's score is the mean over its draws of labels, which are the same for all methods.",
+            ["dataset", "protocol", "method"],
+            ["shots"],
+            contest=True,
+        ),
+        pivot(
+            rows[rows["protocol"] == ""],
+            "diagnostics",
+            "ACT's theory, measured",
+            "On two cached views of training images, with f scaled to length 1. Alignment is the mean squared "
+            "distance between the views; correlation gap is the squared Frobenius norm of C - I; centre overlap is "
+            "the largest inner product between class centres. Effective rank is that of the encoder's features.",
+            ["dataset", "method"],
+            ["metric"],
+            spec=".3g",
+        ),
+        pivot(
+            rows[rows["metric"].isin(BOUND_TERMS)],
+            "bound",
+            "UBGEAN's terms, measured",
+            "The counterpart of UBGEAN's Table 2, whose scale cannot be recovered: compare only the order. On test "
+            "images, as 1 - cos. Spread is the standard deviation over draws of views; `ubgean terms` is the sum "
+            "of the first two. Chord risk (view to label) is at most chord bound (the two terms), in chord distance.",
+            ["dataset", "method", "objective"],
+            ["metric"],
+            spec=".3g",
+        ),
+        pivot(
+            rows[rows["protocol"] == "data"],
+            "splits",
+            "Splits",
+            "The layout of UBGEAN's Table 4.",
+            ["dataset"],
+            ["metric"],
+        ),
+    ]
+    if not questions:
+        tables.append(compare(scores, "comparisons", _default_question(scores)))
+    return [table for table in tables if table.rows]
+
+
+def compare(scores: pd.DataFrame, name: str, question: Question) -> Table:
+    sides = scores.assign(side=_sides(scores))
+    body = []
+    for first, second in question.pairs:
+        for (dataset, protocol), group in sides.groupby(["dataset", "protocol"], sort=False):
+            ours, theirs = group[group["side"] == first], group[group["side"] == second]
+            gap = difference(by_seed(ours), by_seed(theirs))
+            if gap.seeds:
+                verdict = "ahead" if gap.above_zero else "behind" if gap.below_zero else "cannot be told apart"
+                texts = [f"{first} against {second}", str(dataset), label("protocol", protocol)]
+                cell = Cell(gap.text("+.2f"), gap.above_zero or gap.below_zero, gap, [*ours["job"], *theirs["job"]])
+                body.append([*map(Cell, texts), cell, Cell(verdict if gap.seeds > 1 else "needs more seeds")])
+    caption = "The first less the second, in points of test accuracy, paired by seed. Each interval stands alone, "
+    caption += "uncorrected for the number of comparisons."
+    return Table(name, question.title, caption, ["pair", "dataset", "protocol", "difference", "the first is"], body, 3)
+
+
+def _sides(scores: pd.DataFrame) -> list[str]:
+    return ["/".join(filter(None, pair)) for pair in zip(scores["method"], scores["objective"], strict=True)]
+
+
+def _default_question(scores: pd.DataFrame) -> Question:
+    """ACT, or else the last method, against the others; and the objectives of each method among themselves."""
+    sides = list(dict.fromkeys(_sides(scores)))
+    methods = [side for side in sides if "/" not in side]
+    reference = "act" if "act" in methods else "".join(methods[-1:])
+    pairs = [[reference, method] for method in methods if method != reference]
+    tuned = [side for side in sides if "/" in side]
+    pairs += [[b, a] for a, b in combinations(tuned, 2) if a.split("/")[0] == b.split("/")[0]]
+    return Question(title="Paired comparisons", pairs=pairs)

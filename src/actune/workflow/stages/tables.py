@@ -1,0 +1,131 @@
+"""Gathers the rows and curves of every job in the plan, and writes the tables and the report."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from actune.data.cache import open_cache
+from actune.data.imageset import open_images
+from actune.report.figures import Picture, make_figures, view_grid
+from actune.report.page import Report
+from actune.report.settings import TableSettings
+from actune.report.table import Cell, Table
+from actune.report.tables import make_tables
+from actune.workflow.plan import Job
+from actune.workflow.task import Task, read_scores
+
+COLUMNS = [
+    "dataset",
+    "method",
+    "objective",
+    "protocol",
+    "shots",
+    "seed",
+    "metric",
+    "value",
+    "job",
+    "draw",
+    "source",
+]
+SAMPLE_IMAGES = 12
+
+
+def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]]) -> None:
+    """`order` is already that of the plan. It is a setting so that reordering a list rewrites the tables."""
+    workspace = task.workspace
+    jobs = [job for role in task.job.inputs if not (job := workspace.jobs[role]).skipped]
+    records = [_place(task, job) | asdict(row) for job in jobs for row in read_scores(job.folder)]
+    rows = pd.DataFrame(records, columns=COLUMNS).astype({"shots": "Int64", "seed": "Int64", "draw": "Int64"})
+    rows.to_csv(task.out / "results.csv", index=False)
+    (task.out / "metrics.json").write_text(json.dumps(_headline_metrics(rows), indent=2))
+    curves = _gather_curves(task, jobs)
+
+    last_epochs = curves[curves["metric"] == "collapsing"].groupby("job", sort=False)["value"].last()
+    report = Report(
+        name,
+        tables.note,
+        [table for table in [*make_tables(rows, tables.questions), _recipes(jobs)] if table.rows],
+        [*make_figures(rows, curves), *_view_grids(task, jobs)],
+        runs={job.name: (workspace.manifest(job) or {})["mlflow"]["run_id"] for job in jobs},
+        warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
+    )
+    report.write(task.out)
+    (task.out / "summary.txt").write_text(report.summary(task.job.folder), encoding="utf-8")
+    task.artifacts += sorted(path for path in task.out.iterdir() if path.is_file())
+
+
+def _place(task: Task, job: Job) -> dict[str, Any]:
+    """The columns that say where a job's rows belong."""
+    assert job.cell is not None
+    origin = job
+    while "encoder" in origin.inputs:
+        origin = task.workspace.jobs[origin.inputs["encoder"].job]
+    source = origin.cell.dataset if origin.cell and job.cell.method else ""
+    return vars(job.cell) | {
+        "method": job.cell.method or "",
+        "objective": job.cell.objective or "",
+        "job": job.name,
+        "source": source,
+    }
+
+
+def _gather_curves(task: Task, jobs: list[Job]) -> pd.DataFrame:
+    (task.out / "curves").mkdir()
+    records = []
+    for job in jobs:
+        borrowed = job.stage == "pretrain" and "encoder" in job.inputs
+        if (job.folder / "curves.csv").exists() and not borrowed:
+            history = pd.read_csv(job.folder / "curves.csv")
+            history.to_csv(task.out / "curves" / f"{job.stage}-{job.cell}.csv", index=False)  # for `dvc plots`
+            records.append(history.melt("epoch", var_name="metric").assign(**_place(task, job)))
+    return pd.concat(records) if records else pd.DataFrame(columns=[*COLUMNS, "epoch"])
+
+
+def _headline_metrics(rows: pd.DataFrame) -> dict[str, Any]:
+    """Test accuracy, as the mean over seeds, for `dvc metrics show`."""
+    headline = rows[(rows["metric"] == "top1") & rows["draw"].isna()]
+    metrics: dict[str, Any] = {}
+    for key, mean in (
+        headline.groupby(["dataset", "method", "objective", "protocol"], sort=False)["value"].mean().items()
+    ):
+        dataset, method, objective, protocol = key
+        metrics.setdefault(dataset, {}).setdefault(method, {})[objective or protocol] = round(mean, 3)
+    return metrics
+
+
+def _recipes(jobs: list[Job]) -> Table:
+    lines = {}
+    for job in jobs:
+        if job.cell and (settings := job.settings.get("pretrain")) and (job.folder / "curves.csv").exists():
+            loss = ", ".join(f"{key} {value}" for key, value in settings.loss.items() if key != "refresh_steps")
+            values = [settings.encoder.architecture, settings.epochs, settings.batch_size]
+            values += [
+                f"{settings.views} {settings.view_source}",
+                f"{settings.optimizer} {settings.lr:g}",
+                settings.dim,
+                loss,
+            ]
+            lines[job.cell.dataset, job.cell.method] = [
+                Cell(str(v)) for v in [job.cell.dataset, job.cell.method, *values]
+            ]
+    header = ["dataset", "method", "encoder", "epochs", "batch", "views", "optimiser", "dim", "loss"]
+    return Table(
+        "recipes",
+        "Pretraining recipes",
+        "Each job's manifest.json has all its settings.",
+        header,
+        list(lines.values()),
+        len(header),
+    )
+
+
+def _view_grids(task: Task, jobs: list[Job]) -> list[Picture]:
+    grids = {}
+    for job in jobs:
+        if job.stage == "cache" and job.cell and job.cell.dataset not in grids and (rounds := open_cache(job.folder)):
+            images = open_images(task.workspace.jobs[job.inputs["images"].job].folder, "train")
+            rows = list(range(len(images)))[:: max(1, len(images) // SAMPLE_IMAGES)][:SAMPLE_IMAGES]
+            grids[job.cell.dataset] = view_grid(job.cell.dataset, images[rows], rounds[0][rows, :4])
+    return list(grids.values())

@@ -1,0 +1,92 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from actune.data.splits import per_class_sample
+from actune.evaluation import knn, linear, template
+from actune.evaluation.diagnostics import diagnose_encoder
+from actune.evaluation.features import Features, fit_readout
+from actune.evaluation.frozen import extract, score_encoder
+from actune.evaluation.rank import effective_rank
+from actune.evaluation.settings import EvaluateSettings
+from actune.models.network import make_head
+
+from helpers import fashion, tiny_network
+
+
+def predict(protocol, train, queries, classes):
+    return protocol.scores(train, torch.arange(len(train))[None], queries, classes, EvaluateSettings())[0].argmax(1)
+
+
+def test_the_probe_equals_autograd_with_torchs_adam():
+    features, labels, epochs = torch.randn(1500, 6), torch.randint(3, (1500,)), 30
+    model = torch.nn.Linear(6, 3)
+    for parameter in model.parameters():
+        torch.nn.init.zeros_(parameter)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2, weight_decay=1e-6)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 1e-4 ** (1 / (epochs - 1)))
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(epochs):
+        for rows in torch.randperm(1500, generator=generator).split(1000):
+            optimizer.zero_grad()
+            F.cross_entropy(model(features[rows]), labels[rows]).backward()
+            optimizer.step()
+        schedule.step()
+    weight, bias = linear.fit_probes(features[None], labels[None], 3, epochs)
+    torch.testing.assert_close((weight[0], bias[0]), (model.weight.data, model.bias.data))
+
+
+def test_knn_equals_brute_force_with_ties_to_the_lowest_class(monkeypatch):
+    monkeypatch.setattr(knn, "DISTANCES_AT_ONCE", 1000)
+    train, queries = Features(torch.randn(90, 5), torch.randint(6, (90,))), Features(torch.randn(70, 5), None)
+    nearest = torch.cdist(queries.clean, train.clean).argsort(1)[:, :5]
+    assert predict(knn, train, queries, 6).tolist() == [np.bincount(row).argmax() for row in train.labels[nearest]]
+
+
+def test_knn_with_one_label_per_class_takes_the_nearest():
+    train = Features(torch.eye(6), torch.arange(6))
+    assert predict(knn, train, train, 6).tolist() == list(range(6))
+
+
+def test_templates_average_both_views_and_ignore_absent_classes():
+    views = torch.tensor([[[1.0, 0], [0, 1]], [[-3, 0], [0, 1]]])  # the templates are (-1, 0) and (0, 1)
+    queries = Features(None, None, torch.tensor([[[-1.0, 0.5], [1, -0.5]]]))
+    assert predict(template, Features(None, torch.tensor([1, 2]), views), queries, 3).tolist() == [1, 2]
+
+
+def test_the_whitening_readout_undoes_any_linear_distortion():
+    values = torch.randn(500, 4)
+    distorted = values @ (torch.eye(4) + torch.rand(4, 4)) + 5
+    plain, restored = fit_readout("whiten", values)(values), fit_readout("whiten", distorted)(distorted)
+    torch.testing.assert_close(plain @ plain.T, restored @ restored.T, atol=1e-3, rtol=0)
+
+
+def test_evaluation_counts_every_image_and_leaves_the_encoder_unchanged():
+    network, head = tiny_network().train(), make_head(32, 16, 8).eval()
+    before = copy.deepcopy(network.state_dict())
+    splits = {"train": fashion(90), "val": fashion(0), "test": fashion(168, start=100)}  # a chunk of 167, and one
+    features = extract(network, head, "whiten", splits, np.stack([splits["train"].images] * 2, axis=1))
+    rows = score_encoder(features, 10, EvaluateSettings(shots=[1, 3], draws=2, linear_epochs=5), seed=0)
+    scores = [row for row in rows if row.metric == "top1"]
+    assert len(features["test"].clean) == 168 and len(scores) == 3 * (1 + 2 * 2)
+    assert all(row.value * 1.68 == pytest.approx(round(row.value * 1.68)) for row in scores)
+    torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
+
+
+def test_few_shot_draws_are_seeded_nested_and_labelled():
+    labels = np.array([0, 1, 2, -1] * 20)
+    few, more = per_class_sample(labels, 2, 0, 0), per_class_sample(labels, 5, 0, 0)
+    assert np.bincount(labels[few]).tolist() == [2, 2, 2] and set(few) < set(more)
+    assert set(few) != set(per_class_sample(labels, 2, 0, 1))
+
+
+def test_diagnostics_of_a_known_geometry():
+    corners = torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]]).repeat(250, 1)
+    mirrored = corners * torch.tensor([1, -1])
+    measured = diagnose_encoder(Features(corners, torch.arange(1000) % 4, torch.stack([corners, mirrored])), 4)
+    expected = {"effective_rank": 2, "alignment": 2, "correlation_gap": 4, "centre_overlap": 0.5}
+    assert measured == pytest.approx(expected, abs=0.01)
+    assert effective_rank(torch.ones(9, 4)) == 0

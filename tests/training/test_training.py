@@ -1,0 +1,185 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import actune
+from actune.data.feeds import FreshViews, clean_images
+from actune.data.settings import ViewSettings
+from actune.errors import ActuneError
+from actune.evaluation.diagnostics import measure_bound
+from actune.losses.table import METHODS
+from actune.losses.ubgean import label_distance, view_distance
+from actune.training.checkpoints import load_checkpoint
+from actune.training.finetuning import Finetuning, accuracy
+from actune.training.loop import Batch, fit
+from actune.training.optimizers import learning_rate
+from actune.training.pretraining import Pretraining, fit_batch_norm
+from actune.training.settings import FinetuneSettings, PretrainSettings
+
+from helpers import fashion, tiny_network
+
+CPU = torch.device("cpu")
+
+
+def pretraining(method="act", images=64, loss=None, device=CPU, **changes):
+    torch.manual_seed(0)
+    loss = METHODS[method].schema(**loss or {}).model_dump()
+    small = {"epochs": 3, "batch_size": 32, "views": 2, "hidden_dim": 32, "dim": 8, "loss": loss}
+    settings = PretrainSettings(**METHODS[method].recipe | small | changes)
+    feed = FreshViews(fashion(images).images, ViewSettings(crop_area=[0.5, 1.0]), settings.views, 0, device)
+    pairs = feed if loss.get("g") == "dataset" else None
+    objective = Pretraining(
+        tiny_network().place(device), actune.make_loss(method, **loss), settings, images, feed, pairs
+    )
+    return objective.to(device), settings
+
+
+def finetuning(name, train=None, val=None, **changes):
+    torch.manual_seed(0)
+    settings = FinetuneSettings(**{"epochs": 3, "batch_size": 20} | changes)
+    return Finetuning(tiny_network(), name, settings, train or fashion(60), val, 0), settings
+
+
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.loss])
+def test_every_method_lowers_its_loss(method, tmp_path):
+    history = fit(*pretraining(method, images=192, epochs=6), 0, tmp_path / "checkpoint.pt")
+    assert history[-1]["loss"] < history[0]["loss"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pretraining(loss={"slice_size": 16}),
+        lambda: pretraining(loss={"g": "dataset", "refresh_steps": 3}),
+        lambda: pretraining("byol"),
+        lambda: pretraining("simsiam", precision="bfloat16"),
+        lambda: finetuning("ubgean_semi", val=fashion(30, 100)),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(make, tmp_path):
+    def interrupt(history):
+        raise KeyboardInterrupt
+
+    unbroken, settings = make()
+    history = fit(unbroken, settings, 0, tmp_path / "unbroken.pt")
+    with pytest.raises(KeyboardInterrupt):
+        fit(*make(), 0, tmp_path / "broken.pt", interrupt)
+    resumed, _ = make()
+    assert fit(resumed, settings, 0, tmp_path / "broken.pt") == history
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("images", [2, 5, 33])
+def test_a_dataset_below_the_batch_or_one_past_it_trains(images, tmp_path):
+    for number, (objective, settings) in enumerate(
+        [pretraining(images=images), finetuning("ubgean", fashion(images), batch_size=32)]
+    ):
+        before = next(objective.parameters()).clone()
+        assert math.isfinite(fit(objective, settings, 0, tmp_path / f"{number}.pt")[-1]["loss"])
+        assert not torch.equal(before, next(objective.parameters()))
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):
+    objective, settings = pretraining()
+
+    def poison(history):
+        next(objective.parameters()).data.fill_(math.nan)
+
+    with pytest.raises(ActuneError, match=r"diverged in epoch 2.*non-finite loss.*checkpoint, of epoch 1"):
+        fit(objective, settings, 0, tmp_path / "checkpoint.pt", poison)
+    state = load_checkpoint(tmp_path / "checkpoint.pt")["objective"]
+    assert all(value.isfinite().all() for value in state.values() if value is not None)
+
+
+def test_collapse_is_flagged_while_training(tmp_path, caplog):
+    assert not fit(*pretraining(), 0, tmp_path / "healthy.pt")[-1]["collapsing"]
+    history = fit(*pretraining("haochen", loss={"weight": 0}, epochs=25, lr=0.03), 0, tmp_path / "collapsed.pt")
+    assert history[-1]["collapsing"] and "collapsing" in caplog.text
+
+
+def test_byols_teacher_follows_on_a_cosine():
+    objective, _ = pretraining("byol")
+    teacher, student = next(objective.teacher.parameters()), next(objective.student.parameters())
+    for share_done, pull in [(0, 0.01), (0.5, 0.005), (1, 0)]:
+        teacher.data.fill_(0), student.data.fill_(1)
+        objective.after_step(share_done)
+        assert teacher.mean().item() == pytest.approx(pull, abs=1e-7)
+
+
+def test_the_papers_schedules():
+    act = [learning_rate(PretrainSettings(), step, 195) for step in (0, 499, 950 * 195 - 1, 950 * 195, 975 * 195)]
+    assert act == pytest.approx([6e-6, 3e-3, 3e-3, 6e-4, 1.2e-4])
+    ubgean = [learning_rate(FinetuneSettings(lr=1), step, 10) for step in (24, 50, 525, 999)]
+    assert ubgean == pytest.approx([0.5, 1, 0.5, 0], abs=1e-5)
+
+
+def test_the_random_baseline_gets_the_datas_batch_norm_statistics():
+    network, images = tiny_network(), fashion(128).images
+    fit_batch_norm(network, nn.Identity(), images, 0)
+    batch = clean_images(images, np.arange(128), CPU)
+    torch.testing.assert_close(network.eval()(batch), network.train()(batch), atol=0.01, rtol=0)
+
+
+def test_ubgeans_terms_by_hand():
+    clean, view = torch.tensor([[3 / 7, 4 / 7]]), torch.tensor([[[4 / 7, 3 / 7]]])
+    assert label_distance(clean, torch.tensor([0])).item() == pytest.approx(1 - 3 / 5)
+    assert view_distance(view, clean).item() == pytest.approx(1 - 24 / 25, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["empirical", "ubgean", "augmented"])
+def test_objectives_and_their_gradients_follow_the_formulas(name):
+    objective, _ = finetuning(name, views=2)
+    objective.eval()
+    rows, network = np.arange(6), objective.network
+    total = 0
+    for row, views in zip(rows, objective.feed(rows, 0).unbind(1), strict=True):
+        label = objective.data.labels[row]
+        p = network(clean_images(objective.data.images, rows[row : row + 1], CPU))[0].softmax(0)
+        qs = network(views).softmax(1)
+        label_term = 1 - p[label] / p.norm()
+        consistency = sum(1 - q @ p / q.norm() / p.norm() for q in qs) / 2
+        formulas = {"empirical": label_term, "ubgean": label_term + 0.3 * consistency}
+        total = total + formulas.get(name, -qs[:, label].log().mean()) / 6
+    loss, _ = objective(Batch(rows, 0, 0))
+    torch.testing.assert_close(loss, total)
+    gradients = [torch.autograd.grad(value, network.fc.weight)[0] for value in (loss, total)]
+    torch.testing.assert_close(*gradients, atol=1e-7, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "reads_them"), [("ubgean", False), ("ubgean_semi", True)])
+def test_only_ubgean_semi_learns_from_unlabelled_images(name, reads_them):
+    data = fashion(60)
+    data.labels[10:] = -1
+    objective, _ = finetuning(name, data)
+    assert objective.examples.tolist() == list(range(10))
+    before = objective(Batch(objective.examples, 0, 0))[0]
+    data.images[10:] = 0
+    assert (objective(Batch(objective.examples, 0, 0))[0] != before) == reads_them
+
+
+def test_the_chosen_epoch_is_the_best_on_validation():
+    objective, _ = finetuning("empirical", val=fashion(50))
+    commonest, rarest = np.bincount(objective.val.labels).argsort()[[-1, 0]]
+    for epoch, favoured in enumerate([rarest, commonest, rarest]):
+        objective.network.fc.bias.data = 100.0 * torch.eye(10)[favoured]
+        objective.after_epoch(epoch)
+    assert objective.chosen_epoch == 2
+    assert accuracy(objective.chosen, objective.val) > accuracy(objective.network, objective.val)
+
+
+def test_the_measured_bound_holds_in_chord_distance(tmp_path):
+    objective, settings = finetuning("empirical", epochs=10)
+    fit(objective, settings, 0, tmp_path / "checkpoint.pt")
+    terms = measure_bound(objective.chosen, objective.data, np.arange(40), objective.feed, draws=20)
+    assert 0 < terms["chord_risk"] < terms["chord_bound"]
+    assert 0 < terms["view_to_clean_spread"] < terms["view_to_clean"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_agrees_with_the_cpu(tmp_path):
+    on_cpu = fit(*pretraining(), 0, tmp_path / "cpu.pt")
+    on_gpu = fit(*pretraining(device=torch.device("cuda")), 0, tmp_path / "gpu.pt")
+    assert on_gpu[0]["loss"] == pytest.approx(on_cpu[0]["loss"], rel=0.05)

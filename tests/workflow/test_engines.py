@@ -1,0 +1,187 @@
+"""The real Snakemake, DVC and MLflow, called as users call them."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from actune.workflow.template import create_workspace, preset_text
+from actune.workflow.workspace import Workspace
+
+from helpers import BIN, REPOSITORY, build, command, edit_params, recomputed, run_ids
+
+SNAKEMAKE, DVC = ("snakemake", "--cores", "8", "all"), ("dvc", "repro")
+ENGINES = pytest.mark.parametrize("engine", [SNAKEMAKE, DVC], ids=["snakemake", "dvc"])
+PRETRAIN, FINETUNE = "pretrain/fashion-mini-act-s0", "finetune/fashion-mini-act-ubgean-s0"
+ONE_CHAIN = {"methods": ["act"], "finetune.objectives": ["ubgean"]}
+shares_a_workspace = pytest.mark.xdist_group("built by dvc")
+
+
+def mlflow(root):
+    return MlflowClient(f"sqlite:///{root / 'mlflow.db'}")
+
+
+@pytest.fixture(scope="module")
+def built_by_dvc(tmp_path_factory):
+    root = tmp_path_factory.mktemp("built")
+    create_workspace(root, preset_text("smoke"))
+    edit_params(root, ONE_CHAIN)
+    command(root, *DVC)
+    command(root, "git", "add", "--all")
+    command(root, "git", "commit", "--message", "Run")
+    return root
+
+
+@pytest.fixture
+def root(built_by_dvc, tmp_path):
+    return shutil.copytree(built_by_dvc, tmp_path / "copy")
+
+
+def test_a_wheel_runs_everything_in_a_path_with_a_space_and_dvc_accepts_it(tmp_path):
+    site, root = tmp_path / "site packages", tmp_path / "my work"
+    command(REPOSITORY, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), site, "zip")
+    env = {"PYTHONPATH": str(site)}
+    assert str(site) in command(tmp_path, sys.executable, "-c", "import actune; print(actune.__file__)", env=env)
+    command(tmp_path, "actune", "init", root, "--preset", "smoke", env=env)
+    printed = command(root, *SNAKEMAKE, env=env)
+    assert re.search(r"method +linear +5-NN +template", printed) and "results/smoke/tables/report.html" in printed
+    assert "\x1b[" not in printed and "epoch 2/2" in (root / f"logs/smoke/{PRETRAIN}.log").read_text()
+
+    tables, runs, client = root / "results/smoke/tables", run_ids(root), mlflow(root)
+    scores = pd.read_csv(tables / "results.csv").query("metric == 'top1'")
+    assert len(scores) == 10 and scores["shots"].isna().all()
+    page = (tables / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") >= 4
+    assert len(runs) == 12 and {client.get_run(run).info.status for run in runs.values()} == {"FINISHED"}
+    for row in scores.itertuples():
+        assert client.get_run(runs[row.job]).data.metrics[f"{row.protocol}/top1"] == row.value
+    finetune = client.get_run(runs[FINETUNE])
+    assert finetune.info.run_name == FINETUNE and finetune.data.params["finetune.beta"] == "0.3"
+    assert finetune.data.tags["upstream.encoder"] == runs[PRETRAIN]
+    assert {"report.html", "frozen.tex", "pretraining_loss.png"} <= {
+        a.path for a in client.list_artifacts(runs["tables"])
+    }
+    assert all(
+        runs[cell.jobs] == cell.mlflow_runs
+        for cell in pd.read_csv(tables / "cells.csv").query("table == 'frozen'").itertuples()
+    )
+
+    command(root, *DVC, env=env)
+    assert not recomputed(root, runs) and "up to date" in command(root, "dvc", "status")
+
+
+@shares_a_workspace
+def test_nothing_recomputes_after_dvc_or_after_touch(root):
+    before = run_ids(root)
+    assert "Nothing to be done" in command(root, *SNAKEMAKE)
+    for path in [root / "params.yaml", root / "Snakefile", *root.glob("data/**/*"), *root.glob("results/**/*")]:
+        path.touch()
+    assert "Nothing to be done" in command(root, *SNAKEMAKE)
+    assert "up to date" in command(root, *DVC)
+    assert "stale" not in command(root, "actune", "status") and not recomputed(root, before)
+
+
+@shares_a_workspace
+def test_nothing_recomputes_after_a_clone_and_a_pull(root, tmp_path):
+    command(root, "dvc", "remote", "add", "--default", "store", tmp_path / "remote")
+    command(root, "dvc", "push")
+    command(root, "git", "commit", "--all", "--message", "Add a remote")
+    assert not re.search(r"\.npy|\.safetensors|\.db", command(root, "git", "ls-files"))
+    command(tmp_path, "git", "clone", root, "clone")
+    command(tmp_path / "clone", "dvc", "pull")
+    assert "Nothing to be done" in command(tmp_path / "clone", *SNAKEMAKE)
+    assert "up to date" in command(tmp_path / "clone", *DVC)
+    assert run_ids(tmp_path / "clone") == run_ids(root)
+
+
+@shares_a_workspace
+@ENGINES
+def test_a_finetuning_change_reruns_only_finetuning_and_the_tables(root, engine):
+    before = run_ids(root)
+    edit_params(root, {"finetune.beta": 1.0})
+    assert "stale: settings changed: finetune.beta" in command(root, "actune", "status")
+    command(root, *engine)
+    assert recomputed(root, before) == {FINETUNE, "tables"}
+
+
+@shares_a_workspace
+@ENGINES
+def test_a_damaged_output_is_rebuilt(root, engine):
+    before, weights = run_ids(root), root / f"results/smoke/{PRETRAIN}/model.safetensors"
+    whole, times = weights.read_bytes(), weights.stat()
+    weights.write_bytes(whole[:-4] + b"rust")
+    if engine == SNAKEMAKE:  # DVC itself trusts size and mtime
+        os.utime(weights, ns=(times.st_atime_ns, times.st_mtime_ns))
+    command(root, *engine)
+    assert weights.read_bytes() == whole and recomputed(root, before) == {PRETRAIN}
+
+
+@shares_a_workspace
+@pytest.mark.parametrize("forced", [(*SNAKEMAKE, "-R", "pretrain"), (*DVC, "-f", "-s", "pretrain")], ids=["-R", "-f"])
+def test_forcing_recomputes(root, forced):
+    before = run_ids(root)
+    command(root, *forced)
+    assert recomputed(root, before) == {PRETRAIN}  # its bytes come out the same, so the rest stays current
+
+
+@shares_a_workspace
+def test_dvc_shows_metrics_and_plots_and_runs_experiments(root):
+    assert "fashion-mini.act.template" in command(root, "dvc", "metrics", "show")
+    command(root, "dvc", "plots", "show")
+    assert "pretrain-fashion-mini-act-s0.csv" in (root / "dvc_plots/index.html").read_text()
+    command(root, "dvc", "exp", "run", "-S", "finetune.lr=1e-5")
+    assert json.loads((root / f"results/smoke/{FINETUNE}/manifest.json").read_text())["settings"]["finetune.lr"] == 1e-5
+    assert command(root, "dvc", "config", "core.analytics").strip() == "false"
+
+
+@pytest.mark.parametrize("job", [PRETRAIN, FINETUNE])
+def test_after_kill_9_the_same_command_resumes_to_the_same_bytes(tmp_path, monkeypatch, job):
+    create_workspace(tmp_path, preset_text("smoke"))
+    edit_params(tmp_path, ONE_CHAIN | {f"{job.split('/')[0]}.epochs": 20, "runtime.device": "cpu"})
+    monkeypatch.chdir(tmp_path)
+    folder = build(job)
+    unbroken = {path.name: path.read_bytes() for path in folder.glob("*.safetensors")}
+    shutil.rmtree(folder)
+
+    arguments = ("--cores", "8", "--until", job.split("/")[0])
+    engine = subprocess.Popen([BIN / "snakemake", *arguments], start_new_session=True, stderr=subprocess.DEVNULL)
+    while not (checkpoints := list(tmp_path.glob(".actune/scratch/**/checkpoint.pt"))):
+        assert engine.poll() is None
+        time.sleep(0.01)
+    os.killpg(engine.pid, signal.SIGKILL)
+    engine.wait()
+    assert not folder.exists()
+    killed_run = checkpoints[0].with_name("run-id").read_text()
+
+    assert "resuming after epoch" in command(tmp_path, "snakemake", *arguments)
+    assert unbroken and {path.name: path.read_bytes() for path in folder.glob("*.safetensors")} == unbroken
+    assert run_ids(tmp_path)[job] == killed_run and mlflow(tmp_path).get_run(killed_run).info.status == "FINISHED"
+    assert sorted(point.step for point in mlflow(tmp_path).get_metric_history(killed_run, "loss")) == list(range(1, 21))
+
+
+@pytest.mark.parametrize("preset", ["act-paper", "ubgean-paper"])
+def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
+    create_workspace(tmp_path, preset_text(preset))
+    monkeypatch.chdir(tmp_path)
+    jobs = Workspace().jobs
+    assert set(re.findall(r"output: .actune/stamps/(\S+)", command(tmp_path, *SNAKEMAKE, "--dry-run"))) == set(jobs)
+
+    from dvc.repo import Repo
+
+    with Repo(str(tmp_path)) as repository:
+        stages = {stage.cmd.split()[-1]: stage for stage in repository.index.graph}
+        assert {name: stage.outs[0].def_path for name, stage in stages.items()} == {
+            name: str(job.folder) for name, job in jobs.items()
+        }
+        for name, job in jobs.items():
+            declared = {dependency.def_path for dependency in stages[name].deps}
+            assert name == "tables" or {str(jobs[source.job].folder) for source in job.inputs.values()} <= declared
