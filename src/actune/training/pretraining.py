@@ -76,7 +76,8 @@ class Pretraining(Objective):
     def after_epoch(self, epoch: int) -> dict[str, float]:
         embeddings = self.last_embeddings.float()
         rank = effective_rank(embeddings)
-        spread = float((embeddings - embeddings.mean(0)).norm() / embeddings.norm().clamp(min=1e-12))
+        # Small whether the embeddings gather at a far point or shrink towards zero.
+        spread = float(embeddings.var(0).mean().sqrt() / embeddings.square().mean().sqrt().clamp(min=1))
         collapsing = rank < min(COLLAPSED_RANK, min(embeddings.shape) / 2) or spread < COLLAPSED_SPREAD
         if collapsing:
             log.warning(
