@@ -90,13 +90,37 @@ stages:
     outs:
       - results/${name}/finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}: {persist: true}
 
+  select:
+    matrix:
+      dataset: ${select.datasets}
+    cmd: pipeline/actune run select/${item.dataset}
+    deps:
+      - ${code}
+      - data/prepared/${item.dataset}
+      - results/${name}/pretrain
+      - results/${name}/finetune
+    params: [methods, seeds, finetune.objectives, select]
+    outs:
+      - results/${name}/select/${item.dataset}: {persist: true}
+
+  export:
+    matrix:
+      dataset: ${select.datasets}
+    cmd: pipeline/actune run export/${item.dataset}
+    deps:
+      - ${code}
+      - data/prepared/${item.dataset}
+      - results/${name}/select/${item.dataset}
+    outs:
+      - results/${name}/model: {persist: true}
+
   tables:
     cmd: pipeline/actune run tables
     deps:
       - ${code}
       - results/${name}/evaluate
       - results/${name}/finetune
-    params: [datasets, methods, seeds, finetune.objectives, tables]
+    params: [datasets, methods, seeds, finetune.objectives, select, tables]
     outs:
       - results/${name}/tables: {persist: true}
 

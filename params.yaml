@@ -39,5 +39,6 @@ finetune:
   bound_images: 300
 
 overrides: []
+select: {datasets: []}
 tables: {}
 runtime: {device: auto}

@@ -52,5 +52,6 @@ overrides:
     methods: [act, wmse2, wmse4]
     pretrain: {dim: 128, loss: {slice_size: 256}}
 
+select: {datasets: []}
 tables: {}
 runtime: {device: auto}

@@ -24,7 +24,10 @@ pretrain:
 recipes:
   wmse2: {method: wmse}
   wmse4: {method: wmse, views: 4, batch_size: 128, epochs: 4}
-  simsiam: {lr: 0.03}
+  # Set for hundreds of epochs, these three do not pass `random` in 312 steps. Changed on validation data.
+  vicreg: {lr: 3e-4}
+  byol: {teacher_momentum: 0.9, dim: 256, final_norm: true}
+  simsiam: {optimizer: adam, lr: 1e-3, weight_decay: 1e-6, schedule: steps, dim: 256, hidden_dim: 1024, predictor_dim: 1024}
   plain_split: {method: act_plain, loss: {g: split}}
   plain_batch32: {method: act_plain, batch_size: 32}
   plain_split32: {method: act_plain, batch_size: 32, loss: {g: split}}
@@ -50,6 +53,7 @@ overrides:
       plain_split, plain_batch32, plain_split32, act_cached1, act_cached4]
     skip: [finetune]
 
+select: {datasets: []}
 tables:
   questions:
     - title: How does ACT rank against the baselines at equal views seen?

@@ -37,5 +37,6 @@ finetune:
   bound_images: 20
 
 overrides: []
+select: {datasets: []}
 tables: {}
 runtime: {device: auto, threads: 1}

@@ -44,5 +44,6 @@ overrides:
   - {methods: [random], datasets: [cifar10, cifar100], finetune: {lr: 3e-3}}
   - {methods: [random], datasets: [dtd, pets, aircraft], skip: [pretrain]}
 
+select: {datasets: []}
 tables: {}
 runtime: {device: auto}

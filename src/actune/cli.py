@@ -19,15 +19,40 @@ app = typer.Typer(
 )
 
 
+Labels = Annotated[Path | None, typer.Option(help="A label table: CSV, TSV or xlsx.")]
+FolderSetting = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A folder's setting, such as label_column=breed.")
+]
+
+
 @app.command()
 def init(
     directory: Path,
-    preset: Annotated[str, typer.Option(help="The settings to start from.")] = "quick",
+    preset: Annotated[str | None, typer.Option(help="The settings to start from.  [default: quick]")] = None,
+    images: Annotated[Path | None, typer.Option(help="A folder of your own images, to build a classifier for.")] = None,
+    labels: Labels = None,
+    setting: FolderSetting = None,
 ) -> None:
     """Write a ready workspace, with git and DVC set up."""
-    from actune.workflow.template import create_workspace, preset_text
+    from actune.workflow.template import check_vacant, create_workspace, preset_text
 
-    create_workspace(directory, preset_text(preset))
+    check_vacant(directory)
+    if images is None:
+        if labels or setting:
+            raise ActuneError("--labels and --set describe a folder of images, so they need --images.")
+        params = preset_text(preset or "quick")
+    else:
+        from actune.workflow.own_images import audit_text, folder_settings, params_for, run_audit
+
+        if directory.resolve().is_relative_to(images.resolve()):
+            raise ActuneError(
+                f"{directory} is inside the folder of images, which actune never changes. Choose another."
+            )
+        folder = folder_settings(images, labels, setting)
+        survey = run_audit(folder)
+        print(audit_text(survey))
+        params = params_for(folder, survey, preset)
+    create_workspace(directory, params)
     print(f"The workspace is ready. Go to {directory} and run: snakemake --cores 8 all")
 
 
@@ -81,6 +106,41 @@ def accept() -> None:
 
     accepted = Workspace().accept_code()
     print("\n".join(f"{name}: accepted" for name in accepted) or "No result is stale through code alone.")
+
+
+@app.command()
+def inspect(
+    path: Path,
+    labels: Labels = None,
+    setting: FolderSetting = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Audit a folder of images. The exit status is 1 when something stops training."""
+    from actune.workflow.own_images import audit_json, audit_text, folder_settings, run_audit
+
+    survey = run_audit(folder_settings(path, labels, setting))
+    print(audit_json(survey) if as_json else audit_text(survey))
+    raise typer.Exit(1 if survey.blockers else 0)
+
+
+@app.command()
+def predict(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help="A .csv file.")]) -> None:
+    """Classify images: files, or all those in folders."""
+    _apply_model(model, paths, out, classify=True)
+
+
+@app.command()
+def embed(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help="A .npz or .csv file.")]) -> None:
+    """Write the features of images: files, or all those in folders."""
+    _apply_model(model, paths, out, classify=False)
+
+
+def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool) -> None:
+    from actune.serving.outputs import write_outputs
+
+    written, unreadable = write_outputs(model, paths, out, classify)
+    print(f"Wrote {written} images to {out}." + (f" Unreadable and left out: {unreadable}." if unreadable else ""))
+    raise typer.Exit(1 if unreadable else 0)
 
 
 @app.command(hidden=True)

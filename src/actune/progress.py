@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
+from rich.progress import Progress, ProgressColumn, TimeElapsedColumn
 
 log = logging.getLogger("actune")
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -21,7 +21,7 @@ SECONDS_BETWEEN_LINES = 30
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each further amount of work that is finished."""
     if console.is_terminal and bars_allowed:
-        columns = [*Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent"]
+        columns: list[str | ProgressColumn] = [*Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent"]
         with Progress(*columns, console=console, transient=True) as bar:
             task = bar.add_task(title, total=total, completed=done)
             yield lambda amount: bar.advance(task, amount)

@@ -171,6 +171,7 @@ def test_after_kill_9_the_same_command_resumes_to_the_same_bytes(tmp_path, monke
 @pytest.mark.parametrize("preset", ["act-paper", "ubgean-paper"])
 def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
     create_workspace(tmp_path, preset_text(preset))
+    edit_params(tmp_path, {"select.datasets": ["cifar10"]})
     monkeypatch.chdir(tmp_path)
     jobs = Workspace().jobs
     assert set(re.findall(r"output: .actune/stamps/(\S+)", command(tmp_path, *SNAKEMAKE, "--dry-run"))) == set(jobs)
@@ -184,4 +185,6 @@ def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
         }
         for name, job in jobs.items():
             declared = {dependency.def_path for dependency in stages[name].deps}
-            assert name == "tables" or {str(jobs[source.job].folder) for source in job.inputs.values()} <= declared
+            assert (
+                job.stage in ("tables", "select") or {str(jobs[i.job].folder) for i in job.inputs.values()} <= declared
+            )

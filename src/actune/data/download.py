@@ -47,6 +47,7 @@ def _transfer_with_retries(source: str, file: Path, md5: str | None, settings: D
             _transfer(source, file, settings.timeout)
             return _check(file, md5)  # a whole but wrong file would only come again
         except requests.HTTPError as error:
+            assert error.response is not None
             problem = f"the server answered {error.response.status_code} {error.response.reason}"
             if error.response.status_code < 500 and error.response.status_code not in (408, 429):
                 break

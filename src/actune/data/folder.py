@@ -81,7 +81,12 @@ def _split(
     val_share = data.val_size / max(1, splittable) if isinstance(data.val_size, int) else data.val_size
     shares = {"test": 0 if "test" in given else folder.test_share, "val": 0 if "val" in given else val_share}
 
-    stored = json.loads(saved_splits.read_text()) if saved_splits.exists() else {"format": SPLITS_FORMAT}
+    try:
+        stored = json.loads(saved_splits.read_text())
+    except FileNotFoundError:
+        stored = {"format": SPLITS_FORMAT}
+    except ValueError:
+        raise ActuneError(f"{saved_splits} is damaged. Restore it from git, or delete it to draw new splits.") from None
     check_format(stored.get("format"), SPLITS_FORMAT, saved_splits)
     # Other settings draw other splits. The earlier draw is kept, for when the settings return.
     draw = f"seed {data.split_seed}, test {folder.test_share}, val {data.val_size}"

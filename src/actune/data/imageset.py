@@ -51,6 +51,13 @@ def create_split(dataset: Path, split: str, labels: np.ndarray, side: int) -> np
     return create_array(dataset / f"{split}-images.npy", (len(labels), side, side, 3))
 
 
+def join(sets: list[ImageSet], path: Path) -> ImageSet:
+    """One set of them all, with its images in a new file at `path`."""
+    images = create_array(path, (sum(map(len, sets)), *sets[0].images.shape[1:]))
+    np.concatenate([part.images for part in sets], out=images)
+    return ImageSet(images, np.concatenate([part.labels for part in sets]), sets[0].classes)
+
+
 def describe(dataset: Path, classes: list[str]) -> None:
     (dataset / "dataset.json").write_text(json.dumps({"format": FORMAT, "classes": classes}, indent=2))
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
 
@@ -13,6 +13,11 @@ def _ascending(bounds: list[float]) -> list[float]:
     return bounds
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else [] if value is None else value
+
+
+Column = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Range = Annotated[list[Positive], AfterValidator(_ascending)]
 AreaRange = Annotated[list[Annotated[float, Field(gt=0, le=1)]], AfterValidator(_ascending)]
 Side = Annotated[int, Field(ge=8, le=1024)]
@@ -60,6 +65,13 @@ class FolderSettings(Settings):
     """A user's own images."""
 
     images: str
+    labels: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    folders_are_classes: bool | None = None  # by default, when there is no label table
     test_share: Share = 0.2
     skip_unreadable: bool = False
-    folders_are_classes: bool = True
+    # How to read the label tables, where that cannot be told.
+    path_column: Column | None = None
+    label_column: Column | None = None
+    sheet: str | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    encoding: str | None = None

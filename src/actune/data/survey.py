@@ -12,6 +12,7 @@ import numpy as np
 
 from actune.data.decode import UnreadableImage, read_image
 from actune.data.files import find_images
+from actune.data.labels import read_labels
 from actune.data.settings import FolderSettings
 from actune.progress import progress
 
@@ -43,16 +44,13 @@ class Problem:
 class Survey:
     entries: list[Entry] = field(default_factory=list)  # one for each distinct picture
     problems: list[Problem] = field(default_factory=list)
+    files: Counter[str | None] = field(default_factory=Counter)  # readable ones, by label
     unreadable: int = 0
     duplicates: int = 0
 
     @property
     def classes(self) -> dict[str, int]:
         return dict(sorted(Counter(entry.label for entry in self.entries if entry.label is not None).items()))
-
-    @property
-    def unlabelled(self) -> int:
-        return sum(entry.label is None for entry in self.entries)
 
     @property
     def blockers(self) -> list[Problem]:
@@ -65,7 +63,10 @@ def survey_folder(
     """Decodes every image. `keep` is handed each digest and picture, so that none is decoded twice."""
     root = Path(settings.images).expanduser()
     survey = Survey()
-    entries = _read_layout(find_images(root), settings.folders_are_classes)
+    by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
+    entries = _read_layout(find_images(root), by_folder)
+    for table in settings.labels:
+        entries = _apply_table(entries, Path(table).expanduser(), settings, survey)
 
     def decode(entry: Entry) -> Entry | Problem:
         try:
@@ -87,6 +88,7 @@ def survey_folder(
                 survey.unreadable += 1
             else:
                 copies[outcome.digest].append(outcome)
+                survey.files[outcome.label] += 1
     survey.entries = [_merge_copies(group, survey) for group in copies.values()]
     survey.problems += _check_classes(survey, str(root))
     return survey
@@ -111,6 +113,13 @@ def _read_layout(paths: list[str], folders_are_classes: bool) -> list[Entry]:
     return entries
 
 
+def _apply_table(entries: list[Entry], path: Path, settings: FolderSettings, survey: Survey) -> list[Entry]:
+    table = read_labels(path, [entry.path for entry in entries], settings)
+    survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
+    survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
+    return [replace(entry, label=table.labels.get(entry.path, entry.label)) for entry in entries]
+
+
 def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
     """One entry for identical pictures. It stays in the split that training sees least of."""
     kept, *others = sorted(group, key=lambda e: (["test", "val", "train", None].index(e.split), e.label is None))
@@ -133,6 +142,8 @@ def _check_classes(survey: Survey, root: str) -> list[Problem]:
     classes = survey.classes
     if len(classes) == 1:
         problems.append(Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True))
+    for name in sorted(map(str, survey.files.keys() - classes.keys() - {None})):
+        problems.append(Problem(root, f"class {name!r} is left out: all its images are in other classes too"))
     trainable = {entry.label for entry in survey.entries if entry.split in ("train", None)}
     examples = {entry.label: entry for entry in survey.entries}
     spellings = Counter(name.casefold().strip() for name in classes)

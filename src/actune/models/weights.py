@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -76,7 +77,7 @@ def load_weights(network: Network, file: Path) -> None:
 
 def _read_backbone(file: Path) -> dict[str, Tensor]:
     try:
-        stored = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+        stored: Any = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
         tensors = stored.get("state_dict", stored)
     except (
         OSError,

@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from actune.report.figures import Picture
+from actune.report.review import Review
 from actune.report.table import Table, escape_markdown
 from actune.report.tables import HEADLINES, HOW_TO_READ
 
@@ -22,28 +23,35 @@ class Report:
     pictures: list[Picture]
     runs: dict[str, str]  # job: MLflow run id
     warnings: list[str] = field(default_factory=list)
+    review: Review | None = None
+    places: dict[str, str] = field(default_factory=dict)  # further outputs to point to
 
     def write(self, out: Path) -> None:
         texts = {"report.html": self._html(), "results.md": self._markdown(), "cells.csv": self._cells()}
-        for table in self.tables:
+        for table in [*self.tables, *(self.review.tables if self.review else [])]:
             texts |= {
                 f"{table.name}.md": f"{table.markdown()}\n{HOW_TO_READ}\n",
                 f"{table.name}.tex": table.latex(),
             }
         for name, text in texts.items():
-            (out / name).write_text(text, encoding="utf-8")
-        for picture in self.pictures:
+            (out / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+        for picture in [*self.pictures, *(self.review.pictures if self.review else [])]:
             (out / f"{picture.name}.png").write_bytes(picture.png)
 
     def summary(self, folder: Path) -> str:
-        headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
-        legend = ["Cells: mean ± 95% interval (seeds). A * marks a real lead."] if headlines else []
-        where = (
-            f"Report:   {folder / 'report.html'}\n"
-            f"Numbers:  {folder / 'results.csv'}, with Markdown and LaTeX tables beside it\n"
-            "Runs:     mlflow ui"
-        )
-        return "\n" + "\n\n".join([*headlines, *legend, *(f"Warning: {text}" for text in self.warnings), where])
+        if self.review:
+            contest = [table.plain() for table in self.review.tables if table.name == "contest"]
+            headlines = [*contest, "\n".join([self.review.verdict, *self.review.details])]
+        else:
+            headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
+            headlines += ["Cells: mean ± 95% interval (seeds). A * marks a real lead."] if headlines else []
+        places = self.places | {
+            "Report": str(folder / "report.html"),
+            "Numbers": f"{folder / 'results.csv'}, with Markdown and LaTeX tables beside it",
+            "Runs": "mlflow ui",
+        }
+        where = "\n".join(f"{what + ':':10}{place}" for what, place in places.items())
+        return "\n" + "\n\n".join([*headlines, *(f"Warning: {text}" for text in self.warnings), where])
 
     def _html(self) -> str:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -52,7 +60,12 @@ class Report:
         return template.render(report=self, how_to_read=HOW_TO_READ)
 
     def _markdown(self) -> str:
-        opening = [f"# Results: {self.name}", self.note.strip(), HOW_TO_READ]
+        opening = [
+            f"# Results: {self.name}",
+            self.review.verdict if self.review else "",
+            self.note.strip(),
+            HOW_TO_READ,
+        ]
         opening += [f"Warning: {escape_markdown(text)}" for text in self.warnings]
         figures = [
             f"## {p.title}\n\n![{p.title}]({p.name}.png)" for p in self.pictures if p.name in FIGURES_IN_MARKDOWN

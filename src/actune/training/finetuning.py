@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from actune.data.feeds import FreshViews, clean_images, to_device
@@ -15,6 +15,7 @@ from actune.evaluation.features import apply_frozen, top1
 from actune.losses.ubgean import label_distance, view_distance
 from actune.models.network import Network
 from actune.training.loop import Batch, Objective
+from actune.training.probing import attach_probe
 from actune.training.settings import FinetuneSettings
 
 
@@ -39,13 +40,25 @@ class Finetuning(Objective):
         super().__init__()
         self.network, self.name, self.beta, self.seed = network, name, settings.beta, seed
         self.data, self.val, self.device = train, val, network.mean.device
-        network.add_classifier(train.classes)
         self.examples = per_class_sample(train.labels, settings.labels_per_class, seed, 0)
+        if settings.start_from_probe:  # a random layer's first gradients would damage good features
+            attach_probe(network, train, self.examples)
+        else:
+            network.add_classifier(train.classes)
+        self.frozen_norms = [
+            m for m in network.modules() if settings.freeze_batch_norm and isinstance(m, nn.BatchNorm2d)
+        ]
         recipe = settings.augmentation.model_copy(update={"size": network.input_size})
         self.feed = FreshViews(train.images, recipe, settings.views, seed, self.device)
         self.chosen = copy.deepcopy(network).requires_grad_(False)
         self.register_buffer("chosen_score", torch.zeros((), dtype=torch.float64))
         self.register_buffer("chosen_epoch", torch.tensor(0))
+
+    def train(self, mode: bool = True) -> "Finetuning":
+        super().train(mode)
+        for norm in self.frozen_norms:
+            norm.eval()
+        return self
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         labels = to_device(self.data.labels[batch.indices], self.device)

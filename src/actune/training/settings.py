@@ -56,6 +56,8 @@ class FinetuneSettings(FitSettings):
     warmup_epochs: Natural = 5
     objectives: list[ObjectiveName] = Field(default=["empirical", "ubgean"])
     labels_per_class: Count | None = None
+    start_from_probe: bool = False
+    freeze_batch_norm: bool = False
     beta: NonNegative = 0.3
     views: Count = 1
     augmentation: FinetuneViews = FinetuneViews()

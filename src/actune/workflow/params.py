@@ -35,6 +35,13 @@ class RuntimeSettings(Settings):
     threads: Count | None = None
 
 
+class SelectSettings(Settings):
+    """The contest whose winner is exported."""
+
+    datasets: Annotated[list[str], Field(max_length=1)] = Field(default_factory=list)  # a list, for DVC's sake
+    refit: Literal["auto", "always", "never"] = "auto"
+
+
 class Override(Settings):
     """Settings for the jobs that match every filter given."""
 
@@ -67,6 +74,7 @@ class Params(Settings):
     evaluate: EvaluateSettings = EvaluateSettings()
     finetune: FinetuneSettings = FinetuneSettings()
     overrides: list[Override] = Field(default_factory=list)
+    select: SelectSettings = SelectSettings()
     tables: TableSettings = TableSettings()
     runtime: RuntimeSettings = RuntimeSettings()
 

@@ -9,7 +9,7 @@ from typing import Any
 from actune.data.datasets.table import DATASETS
 from actune.errors import ActuneError, unknown
 from actune.losses.table import METHODS
-from actune.models.settings import WEIGHT_FILE_SUFFIXES
+from actune.models.settings import WEIGHT_FILE_SUFFIXES, EncoderSettings
 from actune.workflow.feasibility import check_pretraining
 from actune.workflow.params import Params
 from actune.workflow.resolve import Cell, base_method, check_layers, pretrain_settings, section, skipped
@@ -51,6 +51,7 @@ def plan(params: Params) -> dict[str, Job]:
         *(_evaluate(params, cell) for cell in cells),
         *(_finetune(params, replace(cell, objective=o)) for cell in cells for o in params.finetune.objectives),
     ]
+    jobs += [job for dataset in params.select.datasets for job in _contest_jobs(params, dataset, jobs)]
     jobs.append(_tables(params, jobs))
     by_name: dict[str, Job] = {}
     for job in jobs:
@@ -61,7 +62,7 @@ def plan(params: Params) -> dict[str, Job]:
 
 def _job(params: Params, stage: str, cell: Cell, **fields: Any) -> Job:
     folder = Path(DATA_FOLDERS.get(stage, f"results/{params.name}/{stage}"), str(cell))
-    if stage not in DATA_FOLDERS and skipped(params, stage, cell):
+    if cell.method and skipped(params, stage, cell):
         return Job(stage, cell, folder, skipped=True)
     return Job(stage, cell, folder, **fields)
 
@@ -70,7 +71,9 @@ def _data_jobs(params: Params, dataset: str) -> Iterator[Job]:
     cell = Cell(dataset)
     data, downloaded = section(params, "data", cell), {"download": Input(f"download/{dataset}")}
     if folder := params.folders.get(dataset):
-        outside = (Path(folder.images).expanduser(),)
+        outside = tuple(Path(path).expanduser() for path in [folder.images, *folder.labels])
+        if any(path.resolve().is_relative_to(Path("results").resolve()) for path in outside):
+            raise ActuneError(f"folders.{dataset}: runs rewrite results/. Copy the table out of it, and name the copy.")
         yield _job(params, "download", cell, settings={"files": {}, "own": True}, outside=outside)
         yield _job(params, "prepare", cell, settings={"data": data, "source": folder}, inputs=downloaded)
     else:
@@ -167,6 +170,28 @@ def _finetune(params: Params, cell: Cell) -> Job:
             "dataset": Input(f"prepare/{cell.dataset}"),
         },
     )
+
+
+def _contest_jobs(params: Params, dataset: str, jobs: list[Job]) -> list[Job]:
+    """Among the first seed's models: a probe on each encoder, and each fine-tuned model."""
+    inputs = {"dataset": Input(f"prepare/{dataset}")}
+    trained: dict[str | None, EncoderSettings] = {}
+    untrained: dict[str | None, EncoderSettings] = {}
+    for job in jobs:
+        cell = job.cell
+        if cell and (cell.dataset, cell.seed) == (dataset, params.seeds[0]) and not job.skipped:
+            if job.stage in ("pretrain", "finetune"):
+                inputs[f"{cell.method}/{cell.objective or 'probe'}"] = Input(job.name, "model.*")
+            if job.stage == "pretrain":
+                trains = METHODS[base_method(params, str(cell.method))].loss
+                (trained if trains else untrained)[cell.method] = pretrain_settings(params, cell).encoder
+    if len(inputs) == 1:
+        raise ActuneError(f"select.datasets: no job makes a model for {dataset!r}. Is it listed in `datasets`?")
+    controls = {ours: theirs for ours in trained for theirs in untrained if trained[ours] == untrained[theirs]}
+    settings = {"refit": params.select.refit, "controls": controls, "fallback": list(trained or untrained)[-1]}
+    select = _job(params, "select", Cell(dataset), settings=settings, inputs=inputs)
+    exported = {"winner": Input(select.name, "model.*"), "images": Input(f"prepare/{dataset}", "train-images.npy")}
+    return [select, Job("export", Cell(dataset), Path(f"results/{params.name}/model"), inputs=exported)]
 
 
 def _tables(params: Params, jobs: list[Job]) -> Job:

@@ -89,7 +89,7 @@ def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path
         task = Task(workspace, job, scratch / "out", scratch / "checkpoint.pt", threads, run.log_history)
         importlib.import_module(f"actune.workflow.stages.{job.stage}").run(task, **job.settings)
         files = sorted(path for path in task.out.rglob("*") if path.is_file())
-        details = {
+        details: Manifest = {
             "job": job.name,
             "outputs": {path.relative_to(task.out).as_posix(): workspace.hashes(path) for path in files},
             "mlflow": {"run_id": run.id, "experiment_id": run.experiment_id},
@@ -100,10 +100,22 @@ def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path
                 "seconds": round(time.monotonic() - started, 1),
             },
         }
+        if (task.out / "MLmodel").exists():
+            details["mlflow"]["model_uri"] = run.log_model(task.out)
         write_manifest(task.out, details, identity)
         run.log_results(read_scores(task.out), [task.out / "manifest.json", *task.artifacts], task.device_used)
+    _rescue_labels(workspace, job)
     _publish(task.out, job.folder)
     log.info("finished in %.0f s", time.monotonic() - started)
+
+
+def _rescue_labels(workspace: Workspace, job: Job) -> None:
+    """The table of images to label invites editing where it lies; rebuilding must not cost that work."""
+    written = (workspace.manifest(job) or {}).get("outputs", {})
+    for table in job.folder.glob("label_next*"):
+        if (content := workspace.hashes(table)) and content != written.get(table.name):
+            kept = shutil.copyfile(table, f"{table.stem}-{content[:8]}{table.suffix}")
+            log.warning("%s was edited, and is kept as %s. Add that to `labels` in params.yaml.", table, kept)
 
 
 def _publish(out: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^\s*from actune\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 # These shape no result, or only through the settings, which are compared by value.
-NEUTRAL = re.compile(r"errors|progress|schema|data\.download|workflow\.\w+|.*\.(settings|table)")
+NEUTRAL = re.compile(r"errors|progress|schema|data\.download|workflow\.\w+|.*\.settings|(losses|data\.datasets)\.table")
 
 
 def code_hashes(*modules: str) -> dict[str, str]:

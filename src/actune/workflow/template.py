@@ -38,13 +38,17 @@ def apply_preset(name: str) -> Path | None:
     return backup
 
 
-def create_workspace(root: Path, params: str) -> None:
+def check_vacant(root: Path) -> None:
     if root.exists() and not root.is_dir():
         raise ActuneError(f"{root} is a file, not a folder.")
     if clashes := [name for name in (*COPIED, "params.yaml") if (root / name).exists()]:
         raise ActuneError(f"{root} already has {', '.join(clashes)}. Choose another folder; nothing was changed.")
     if not shutil.which("git"):
         raise ActuneError("DVC needs git, and it is not installed.")
+
+
+def create_workspace(root: Path, params: str) -> None:
+    check_vacant(root)
     root.mkdir(parents=True, exist_ok=True)
     for name in COPIED:
         (shutil.copytree if (TEMPLATE / name).is_dir() else shutil.copyfile)(TEMPLATE / name, root / name)

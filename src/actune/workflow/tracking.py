@@ -25,7 +25,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import LoggedModelOutput, Metric, Param
 from mlflow.exceptions import MlflowException
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -56,9 +56,29 @@ class Run:
         for path in artifacts:
             self.client.log_artifact(self.id, str(path))
 
+    def log_model(self, folder: Path) -> str:
+        """Returns the address that `mlflow.pyfunc.load_model` takes."""
+        model = self.client.create_logged_model(self.experiment_id, "model", source_run_id=self.id)
+        self.client.log_model_artifacts(model.model_id, str(folder))
+        self.client.log_outputs(self.id, [LoggedModelOutput(model.model_id, 0)])
+        self.client.finalize_logged_model(model.model_id, "READY")
+        return f"models:/{model.model_id}"
+
     def _log_metrics(self, values: dict[str, float], step: int) -> None:
         now = int(time.time() * 1000)
         self.client.log_batch(self.id, [Metric(name, value, now, step) for name, value in values.items()])
+
+
+def describe_model(folder: Path) -> None:
+    """Makes a model's folder an MLflow model as it stands, with nothing pickled."""
+    from mlflow import pyfunc
+    from mlflow.models import Model
+
+    model = Model()
+    pyfunc.add_to_model(model, loader_module="actune.serving.pyfunc", data=".")
+    model.save(folder / "MLmodel")
+    requirements = "# Also actune itself, installed from its source.\nmlflow\nsafetensors\ntorch\ntorchvision\n"
+    (folder / "requirements.txt").write_text(requirements)
 
 
 @contextmanager

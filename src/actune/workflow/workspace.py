@@ -46,11 +46,11 @@ class Workspace:
     def outside_hashes(self, job: Job) -> dict[str, str | None]:
         if job.name not in self._outside:
             found = self._outside[job.name] = {}
-            for path in job.outside:
+            for position, path in enumerate(job.outside):
                 if path.is_dir():
                     found |= {name: self.hashes(path / name) for name in find_images(path)}
                 elif path.exists():
-                    found[path.name] = self.hashes(path)
+                    found[f"{position}: {path.name}"] = self.hashes(path)
                 else:
                     raise ActuneError(f"{path}, which params.yaml names, does not exist.")
         return self._outside[job.name]
@@ -113,7 +113,7 @@ def write_manifest(folder: Path, details: Manifest, identity: Manifest) -> None:
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -4,12 +4,16 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from actune.data.cache import open_cache
-from actune.data.imageset import open_images
+from actune.data.imageset import open_images, open_split
+from actune.errors import check_format
+from actune.report import verdict
 from actune.report.figures import Picture, make_figures, view_grid
 from actune.report.page import Report
+from actune.report.review import make_review, problem_table, write_label_next
 from actune.report.settings import TableSettings
 from actune.report.table import Cell, Table
 from actune.report.tables import make_tables
@@ -51,9 +55,34 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
         runs={job.name: (workspace.manifest(job) or {})["mlflow"]["run_id"] for job in jobs},
         warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
     )
+    _add_own_images(task, jobs, report)
     report.write(task.out)
     (task.out / "summary.txt").write_text(report.summary(task.job.folder), encoding="utf-8")
     task.artifacts += sorted(path for path in task.out.iterdir() if path.is_file())
+
+
+def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
+    """What was found in the user's folders, and the outcome of the contest."""
+    paths = {}
+    for job in jobs:
+        if job.stage == "prepare" and (job.folder / "files.json").exists():
+            audit = json.loads((job.folder / "files.json").read_text())
+            paths[job.name] = audit["paths"]
+            report.tables += [problem_table(str(job.cell), audit)] if audit["problems"] else []
+            counts = {"unreadable files skipped": audit["unreadable"], "duplicates left out": audit["duplicates"]}
+            report.warnings += [f"{job.cell}: {what}: {count}." for what, count in counts.items() if count]
+        elif job.stage == "select":
+            contest, arrays = json.loads((job.folder / "contest.json").read_text()), np.load(job.folder / "review.npz")
+            check_format(contest["format"], verdict.FORMAT, job.folder)
+            prepared = task.workspace.jobs[job.inputs["dataset"].job]
+            test, files = open_split(prepared.folder, "test"), paths.get(prepared.name, {})
+            report.review = make_review(contest, arrays, test, files.get("test", []))
+            report.places["Model"] = str(task.workspace.jobs[f"export/{job.cell}"].folder)
+            if files and "label_next" in arrays:
+                chosen = [files["train"][row] for row in arrays["label_next"]]
+                guesses = [test.classes[guess] for guess in arrays.get("guesses", [])] or [""] * len(chosen)
+                write_label_next(task.out / "label_next.csv", chosen, guesses)
+                report.places["To label"] = str(task.job.folder / "label_next.csv")
 
 
 def _place(task: Task, job: Job) -> dict[str, Any]:

@@ -1,0 +1,172 @@
+"""A label table: which column names the images, which holds the labels, and which file each row means."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from pathlib import Path
+
+from actune.data.files import SUFFIXES
+from actune.data.settings import FolderSettings
+from actune.data.sheets import Grid, NotText, read_sheets
+from actune.errors import ActuneError, unknown
+
+PATH_HEADING = re.compile(r"(image|img|file|photo|picture)?(file)?(path|name|id)?s?")
+LABEL_HEADING = re.compile(r"(class|label|category|species|breed|target|tag|diagnosis|y)(name|label|id|s|es)?")
+ROWS_TO_JUDGE_BY = 5000
+
+
+@dataclass
+class LabelTable:
+    labels: dict[str, str] = field(default_factory=dict)  # by the path of an image
+    without_file: list[tuple[str, str]] = field(default_factory=list)  # a name, and where it stands
+    ambiguous: list[tuple[str, str]] = field(default_factory=list)  # a name, and why
+
+
+class ImageIndex:
+    """Finds images by the names that people write: partial, longer, without extension, in another case."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.whole: dict[str, list[str]] = defaultdict(list)
+        self.endings: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            parts = _parts(path)
+            for last in {parts[-1], parts[-1].rpartition(".")[0] or parts[-1]}:
+                for start in range(len(parts)):
+                    (self.endings if start else self.whole)["/".join([*parts[start:-1], last])].append(path)
+
+    def find(self, name: str) -> list[str]:
+        parts = _parts(name)
+        found = self.whole.get("/".join(parts)) or self.endings.get("/".join(parts))
+        # A longer name must end in an image's whole path: dogs/1.jpg is not cats/1.jpg.
+        found = found or next(filter(None, (self.whole.get("/".join(parts[i:])) for i in range(1, len(parts)))), [])
+        same_case = [path for path in found if Path(path).name == name.replace("\\", "/").rpartition("/")[2]]
+        return same_case or found
+
+
+def _parts(name: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", name).lower()) if part not in ("", ".")]
+
+
+def read_labels(path: Path, images: list[str], settings: FolderSettings) -> LabelTable:
+    index = ImageIndex(images)
+    grid = _choose_grid(path, index, settings)
+    header, first_row, name_column = _find_header(path, grid, index, settings)
+    rows = [(number, row) for number, row in enumerate(grid[first_row:], first_row + 1) if any(row) and row != header]
+    label_column = _find_label_column(path, header, [row for _, row in rows], name_column, settings)
+
+    table = LabelTable()
+    labelled_in: dict[str, int] = {}
+    for number, row in rows:
+        name, label, where = _cell(row, name_column), _cell(row, label_column), f"{path.name}, row {number}"
+        if not label:
+            continue
+        found = index.find(name)
+        if not found:
+            table.without_file.append((name or "(no name)", where))
+        elif len(found) > 1:
+            table.ambiguous.append(
+                (name, f"{where} could mean {found[0]} or {found[1]}; write its folder and extension")
+            )
+        elif isinstance(label, NotText):
+            table.ambiguous.append((name, f"{where}: the label is {label}, not text; format the column as text"))
+        elif "\n" in label and any(index.find(cell) for cell in re.split(r"[\n,;\t|]", label)[1:] if "." in cell):
+            table.ambiguous.append((name, f"{where}: a quotation mark is left open, and swallows the next rows"))
+        elif header and any(row[len(header) :]):
+            table.ambiguous.append((name, f"{where} has more cells than the header; quote a label with a separator"))
+        elif table.labels.setdefault(found[0], label := unicodedata.normalize("NFC", label)) != label:
+            earlier = f"{table.labels[found[0]]!r} in row {labelled_in[found[0]]}"
+            table.ambiguous.append((name, f"{where} labels it {label!r}, after {earlier}; an image takes one label"))
+        else:
+            labelled_in[found[0]] = number
+    return table
+
+
+def _cell(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _images_per_column(grid: Grid, index: ImageIndex) -> list[int]:
+    sample = grid[:: 1 + len(grid) // ROWS_TO_JUDGE_BY]
+    return [
+        len({tuple(index.find(cell)) for cell in set(cells)} - {()}) for cells in zip_longest(*sample, fillvalue="")
+    ]
+
+
+def _choose_grid(path: Path, index: ImageIndex, settings: FolderSettings) -> Grid:
+    def fitness(grid: Grid) -> int:
+        return max(_images_per_column([row for row in grid if len(row) > 1], index), default=0)
+
+    sheets = {name: max(readings, key=fitness) for name, readings in read_sheets(path, settings).items()}
+    usable = [name for name, grid in sheets.items() if fitness(grid)]
+    if len(usable) > 1:
+        raise ActuneError(
+            f"{path}: the sheets {', '.join(map(repr, usable))} all name images. Choose one with `sheet`."
+        )
+    if not usable:
+        example = next(iter(index.whole.values()), ["(there are none)"])[0]
+        raise ActuneError(
+            f"{path}: no row has both the name of an image in the folder, such as {example}, and a second "
+            "column. Check the folder, or set `separator`."
+        )
+    return sheets[usable[0]]
+
+
+def _heading(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+def _find_header(path: Path, grid: Grid, index: ImageIndex, settings: FolderSettings) -> tuple[list[str], int, int]:
+    """The header (empty if there is none), the first row below it, and the column of names."""
+    counts = _images_per_column(grid, index)
+    columns = [i for i, count in enumerate(counts) if count]
+    # A row counter matches files called 1.jpg, 2.jpg; names with an extension are the better evidence.
+    columns = [i for i in columns if any(_cell(row, i).lower().endswith(SUFFIXES) for row in grid)] or columns
+    column = max(columns, key=counts.__getitem__)
+    first_image = next(number for number, row in enumerate(grid) if index.find(_cell(row, column)))
+    # Above the first image that exists stand titles, the header, and rows whose file is missing.
+    above = [
+        number
+        for number, row in enumerate(grid[:first_image])
+        if sum(map(bool, row)) > 1 and _cell(row, column) and not row[column].lower().endswith(SUFFIXES)
+    ]
+
+    def looks_like_header(number: int) -> tuple[bool, bool, int]:
+        row, wanted = grid[number], _heading(settings.label_column or "")
+        has_label = any(_heading(text) == wanted if wanted else LABEL_HEADING.fullmatch(_heading(text)) for text in row)
+        return has_label, not re.search(r"\d", row[column]), number
+
+    number = max(above, key=looks_like_header, default=-1)
+    header = grid[number] if above else []
+    if settings.path_column:
+        return header, number + 1, _named_column(path, "path_column", settings.path_column, header)
+
+    named = [i for i in columns if (heading := _heading(_cell(header, i))) and PATH_HEADING.fullmatch(heading)]
+    rivals = named or [i for i in columns if counts[i] == counts[column]]
+    if len({tuple(tuple(index.find(_cell(row, i))) for row in grid[number + 1 :]) for i in rivals}) > 1:
+        listing = " and ".join(repr(_cell(header, i) or str(i + 1)) for i in rivals)
+        raise ActuneError(f"{path}: the columns {listing} each name images. Choose one with `path_column`.")
+    return header, number + 1, rivals[0]
+
+
+def _find_label_column(path: Path, header: list[str], rows: Grid, names: int, settings: FolderSettings) -> int:
+    if settings.label_column:
+        return _named_column(path, "label_column", settings.label_column, header)
+    known = [i for i, text in enumerate(header) if i != names and LABEL_HEADING.fullmatch(_heading(text))]
+    filled = [i for i, cells in enumerate(zip_longest(*rows, fillvalue="")) if i != names and any(cells)]
+    candidates = known or [i for i in filled if _cell(header, i)] or filled
+    if len(candidates) != 1:
+        listing = ", ".join(repr(_cell(header, i) or str(i + 1)) for i in candidates) or "none"
+        raise ActuneError(f"{path}: cannot tell which column holds the labels ({listing}). Choose with `label_column`.")
+    return candidates[0]
+
+
+def _named_column(path: Path, setting: str, name: str, header: list[str]) -> int:
+    """`name` is a heading, or a column's number from 1."""
+    matches = [i for i, text in enumerate(header) if _heading(text) == _heading(name)]
+    if len(matches) > 1:
+        raise ActuneError(f"{path}: several columns are called {name!r}. Set `{setting}` to a number, from 1.")
+    if not matches and not (name.isdecimal() and int(name)):
+        raise ActuneError(f"{path}: {setting}: {unknown('column', name, filter(None, header))}")
+    return matches[0] if matches else int(name) - 1

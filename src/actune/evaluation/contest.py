@@ -1,0 +1,70 @@
+"""Choosing among classifiers on validation data, and saying when they cannot be told apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.stats import binomtest
+from torch import Tensor
+
+from actune.evaluation.linear import fit_probes
+
+PROBE = "probe"
+FEW_VALIDATION_IMAGES = 100
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    method: str
+    objective: str  # or PROBE, for a linear probe on the frozen encoder
+    correct: np.ndarray  # for each image that it was judged on; the validation images come first
+
+    @property
+    def name(self) -> str:
+        return f"{self.method}/{self.objective}"
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.correct.mean()) if len(self.correct) else 0.0
+
+
+def accuracy_interval(correct: np.ndarray) -> tuple[float, float, float]:
+    """The accuracy and its 95% Wilson interval, in percent."""
+    interval = binomtest(int(correct.sum()), len(correct)).proportion_ci(method="wilson")
+    return 100 * float(correct.mean()), 100 * float(interval.low), 100 * float(interval.high)
+
+
+def lead(first: Candidate, second: Candidate) -> int:
+    """1 if `first` is better, -1 if worse, 0 if the images that both saw cannot tell (McNemar's exact test, 5%)."""
+    shared = min(len(first.correct), len(second.correct))
+    ours, theirs = first.correct[:shared], second.correct[:shared]
+    wins, losses = int((ours & ~theirs).sum()), int((~ours & theirs).sum())
+    return int(np.sign(wins - losses)) if wins + losses and binomtest(wins, wins + losses).pvalue < 0.05 else 0
+
+
+def choose(candidates: list[Candidate], few: bool) -> Candidate:
+    """The most accurate; ties go to a probe, then to the first.
+
+    With `few` validation images, one of many fine-tuned models would lead by luck, all the more since those
+    images also chose its epoch. There it has to beat the best cross-validated probe beyond doubt.
+    """
+    probe = max((c for c in candidates if c.objective == PROBE), key=lambda c: c.accuracy)
+    challengers = [c for c in candidates if c.objective != PROBE and (not few or lead(c, probe) > 0)]
+    return max(challengers if few and challengers else [probe, *challengers], key=lambda c: c.accuracy)
+
+
+def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int, epochs: int) -> Tensor:
+    weight, bias = fit_probes(features[None], labels[None], classes, epochs)
+    return queries @ weight[0].T + bias[0]
+
+
+def cross_validate(features: Tensor, labels: Tensor, classes: int, epochs: int) -> np.ndarray:
+    """Whether each image is classified correctly by a probe that was fitted without its stratified fold."""
+    folds = labels.argsort(stable=True).argsort() % FOLDS
+    correct = torch.zeros_like(labels, dtype=torch.bool)
+    for fold in folds.unique():
+        held = folds == fold
+        logits = probe_logits(features[~held], labels[~held], features[held], classes, epochs)
+        correct[held] = logits.argmax(1) == labels[held]
+    return correct.cpu().numpy()

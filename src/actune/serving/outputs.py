@@ -1,0 +1,84 @@
+"""`actune predict` and `actune embed`: from files to a table that appears only once it is whole."""
+
+import csv
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from actune.data.decode import UnreadableImage
+from actune.data.sheets import as_text
+from actune.devices import choose_device
+from actune.errors import ActuneError
+from actune.models.store import load
+from actune.progress import console, progress
+from actune.serving.inference import Batches, expand, run_on_files
+
+
+def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> tuple[int, int]:
+    """Returns the counts of files that were written and that could not be read."""
+    suffixes = (".csv",) if classify else (".csv", ".npz")
+    if out.suffix.lower() not in suffixes:
+        raise ActuneError(f"--out should end in {' or '.join(suffixes)}, not be {out}.")
+    network = load(model).place(choose_device("auto"))
+    if classify and not network.classes:
+        raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
+    files, unreadable = list(expand(paths)), []
+    if not files:
+        raise ActuneError(f"There are no images in {', '.join(map(str, paths))}.")
+
+    def report(error: UnreadableImage) -> None:
+        unreadable.append(error.reason)
+        console.print(str(error).encode(errors="backslashreplace").decode(), style="yellow")
+
+    def batches() -> Batches:
+        with progress("images", len(files)) as advance:
+            for names, outputs in run_on_files(network, files, classify, report):
+                yield names, outputs
+                advance(len(names))
+        if len(unreadable) == len(files):
+            raise ActuneError(f"No file could be read, so {out} was not written.")
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    partial = out.with_name(f".{os.getpid()}.{out.name}")
+    try:
+        if classify:
+            _write_csv(partial, ["label", "probability"], _predictions(batches(), network.classes))
+        elif out.suffix.lower() == ".csv":
+            rows = (
+                [name, *row]
+                for names, outputs in batches()
+                for name, row in zip(names, outputs.astype(str), strict=True)
+            )
+            _write_csv(partial, [f"f{number}" for number in range(network.width)], rows)
+        else:
+            _write_npz(partial, batches(), network.width)
+        partial.replace(out)
+    finally:
+        partial.unlink(missing_ok=True)
+    return len(files) - len(unreadable), len(unreadable)
+
+
+def _predictions(batches: Batches, classes: list[str]) -> Iterator[list[str]]:
+    for names, probabilities in batches:
+        for name, row in zip(names, probabilities, strict=True):
+            yield [name, as_text(classes[row.argmax()]), f"{row.max():.6f}"]
+
+
+def _write_csv(path: Path, columns: list[str], rows: Iterable[list[str]]) -> None:
+    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["path", *columns])
+        writer.writerows([as_text(name), *values] for name, *values in rows)
+
+
+def _write_npz(path: Path, batches: Batches, width: int) -> None:
+    paths: list[str] = []
+    with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as stream:
+        for names, features in batches:
+            paths += names
+            spool.write(features.tobytes())
+        spool.flush()
+        np.savez(stream, paths=np.array(paths), features=np.memmap(spool, np.float32, "r", shape=(len(paths), width)))

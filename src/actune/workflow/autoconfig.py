@@ -1,0 +1,75 @@
+"""`actune init --images`: settings that suit a user's images and this machine."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from actune.data.folder import typical_side
+from actune.data.settings import DownloadSettings
+from actune.data.survey import Survey
+from actune.errors import ActuneError
+from actune.models.weights import locate_weights
+from actune.workflow.runner import available_cores
+from actune.workflow.task import ARCHIVES
+
+# The work to plan, in training passes of one 128-pixel image through ResNet-18. Counting work, not timing it,
+# gives the same settings each time.
+PASSES_PER_CORE = 12_000
+PASSES_PER_GPU = 3_000_000
+SIDES = (64, 96, 128, 160, 224)
+FEWEST_EPOCHS = 4  # of pretraining, before the images are made smaller
+PASSES_PER_LABEL = 1 + 2 + 3  # an epoch each of augmented, ubgean and ubgean_semi
+
+
+def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[[str], None]) -> None:
+    """Edits the own-images template."""
+    _drop_unreachable_weights(params, say)
+
+    on_gpu = torch.cuda.is_available()
+    budget = PASSES_PER_GPU if on_gpu else PASSES_PER_CORE * available_cores()
+    if not on_gpu and _has_fast_bfloat16():
+        params["pretrain"]["precision"] = params["finetune"]["precision"] = "bfloat16"
+        budget *= 2
+    images, labels = len(survey.entries), max(1, round(0.6 * sum(survey.classes.values())))
+    natural = typical_side(images_folder)
+    # Half of the work goes to two runs of pretraining on two views, and half to fine-tuning from four starts.
+    passes = {side: budget / 2 / (side / 128) ** 2 for side in SIDES}
+    fitting = [side for side in SIDES if side <= natural and passes[side] / (4 * images) >= FEWEST_EPOCHS]
+    side = max(fitting, default=SIDES[0])
+    params["data"]["image_size"] = side
+    params["pretrain"]["epochs"] = min(200, math.ceil(passes[side] / (4 * images)))
+    params["finetune"]["epochs"] = min(30, max(2, round(passes[side] / (4 * PASSES_PER_LABEL * labels))))
+    if on_gpu and images >= 2000:
+        params["pretrain"].update(batch_size=256, dim=64)
+        params["recipes"]["act"]["loss"]["slice_size"] = 128
+    if labels >= 1000:
+        params["finetune"]["batch_size"] = 64
+    machine = "a GPU" if on_gpu else f"{available_cores()} cores"
+    say(
+        f"For {machine}: {side} pixels, {params['pretrain']['epochs']} epochs "
+        f"of pretraining and {params['finetune']['epochs']} of fine-tuning, from {', '.join(params['methods'])}."
+    )
+
+
+def _drop_unreachable_weights(params: Any, say: Callable[[str], None]) -> None:
+    """Fetches the public weights now, so that the run needs no network."""
+    needs = {name: params["recipes"].get(name, {}).get("encoder", {}).get("weights") for name in params["methods"]}
+    for weights in filter(None, dict.fromkeys(needs.values())):
+        try:
+            locate_weights(weights, "", ARCHIVES, DownloadSettings())
+        except ActuneError:
+            dropped = [name for name in needs if needs[name] == weights]
+            for name in dropped:
+                params["methods"].remove(name)
+            say(
+                f"The public weights {weights} are out of reach (offline?), so the contest goes on without them. "
+                f"Once online, add {' and '.join(dropped)} to `methods` in params.yaml."
+            )
+
+
+def _has_fast_bfloat16() -> bool:
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and any(flag in cpu.read_text() for flag in ("avx512_bf16", "amx_bf16"))
