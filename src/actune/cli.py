@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -156,6 +157,8 @@ def main() -> None:
     # Importing torch and MLflow makes a million objects; collecting among them, and at exit, takes seconds.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels may be in any script, and the locale ASCII
     try:
         app(prog_name="actune")
     except (ActuneError, OSError) as error:

@@ -46,6 +46,7 @@ def read(tmp_path_factory):
         "path,label\na.jpg,cat\ndeep/b.PNG,dog",
         "a.jpg,cat\nb.png,dog\n",
         "a cat\nb dog\n",
+        "a,cat\0\nb,\x1b[32mdog\x1b[0m\n",
         "Class;File Name\rcat;A.JPG\rdog;deep\\b\r",
         "sep=;\r\nBild;Tier\r\na;cat\r\nb;dog\r\n",
         "My pets, 2026\n\n,,\nimage,LABEL,notes\n\na.jpg, cat ,nice\n,,\nb,dog,\nx/same.jpg,,later\n",
@@ -56,7 +57,7 @@ def read(tmp_path_factory):
         "file,label\na,cat\nb,dog\n".encode("utf-8-sig"),
         workbook(notes=[["about", "this"]], labels=[["Pets"], [], ["Photo", "Species"], ["a", "cat"], ["b", "dog"]]),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_tables_as_people_save_them(read, content):
     table = read(content)

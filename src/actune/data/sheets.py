@@ -27,6 +27,7 @@ BYTE_ORDER_MARKS = {
 }
 # What another legacy encoding looks like when read as Windows-1252: odd signs, or runs of accents.
 NOT_WESTERN = re.compile(r"[^\x00-\x7fÀ-ÿœ\xa0–—‘’“”„«»°€£§µ…]|[^\x00-\x7f]{3}|[a-z][À-Þ]|”\w")
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\ufeff\u200b]")  # left by terminals and exports; no one wrote them
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?$)\s*[=+\-@]|[\t\r]")
 
 
@@ -36,7 +37,7 @@ def as_text(cell: str) -> str:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().strip("\ufeff\u200b").strip()
+    cell = INVISIBLE.sub("", cell).strip()
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 

@@ -115,6 +115,8 @@ def _read_layout(paths: list[str], folders_are_classes: bool) -> list[Entry]:
 
 def _apply_table(entries: list[Entry], path: Path, settings: FolderSettings, survey: Survey) -> list[Entry]:
     table = read_labels(path, [entry.path for entry in entries], settings)
+    if not table.labels:
+        survey.problems.append(Problem(str(path), "this table labels no image; is its label column filled in?"))
     survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
     survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
     return [replace(entry, label=table.labels.get(entry.path, entry.label)) for entry in entries]

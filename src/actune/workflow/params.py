@@ -86,5 +86,9 @@ def read_params(path: Path) -> Params:
         # YAML 1.2, as DVC reads it. To PyYAML, 1e-3 is a string.
         values = YAML(typ="safe", pure=True).load(path.read_bytes())
     except YAMLError as error:
-        raise ActuneError(f"{path.name} is not valid YAML in UTF-8: {error}") from None
+        suspects = {b"\t": "a tab", "\xa0".encode(): "a no-break space", b"```": "a Markdown fence"}
+        found = "".join(f"\nThe file contains {name}." for mark, name in suspects.items() if mark in path.read_bytes())
+        raise ActuneError(f"{path.name} is not valid YAML in UTF-8: {error}{found}") from None
+    if values is None:
+        raise ActuneError(f"{path.name} is empty. `actune preset quick` writes the default settings.")
     return validate(Params, values)
