@@ -15,12 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["load", "make_loss", "make_views", "read_image"]
 
 # Loaded on first use, so that the command line starts without torch.
-_HOMES = {
-    "load": "models.store",
-    "make_loss": "losses.table",
-    "make_views": "data.views",
-    "read_image": "data.decode",
-}
+_HOMES = {"load": "models.store", "make_loss": "losses.table", "make_views": "data.views", "read_image": "data.decode"}
 
 
 def __getattr__(name: str) -> Any:

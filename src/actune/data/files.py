@@ -13,15 +13,7 @@ SUFFIXES = (
 SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 # Camera raw files start as TIFF does, but hold no finished picture.
 RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".pef")
-LITTER = {
-    "__macosx",
-    "__pycache__",
-    "@eadir",
-    "#recycle",
-    "$recycle.bin",
-    "system volume information",
-    "lost+found",
-}
+LITTER = {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
 
 def find_images(root: Path) -> list[str]:

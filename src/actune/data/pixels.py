@@ -53,9 +53,7 @@ def shift_hue(images: Tensor, turns: Tensor) -> Tensor:
     value = images.amax(1, keepdim=True)
     chroma = value - images.amin(1, keepdim=True)
     sixths = torch.where(
-        value == red,
-        green - blue,
-        torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma),
+        value == red, green - blue, torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     )
     sixths.div_(chroma.clamp(min=1e-12)).add_(6 * turns.view(-1, 1, 1, 1))
     # A channel is at its largest within one sixth of its own hue, and at its smallest beyond two.

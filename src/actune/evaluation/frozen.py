@@ -59,13 +59,7 @@ def score_encoder(features: dict[str, Features], classes: int, settings: Evaluat
                 parts = scores.split([len(split) for split in held_out.values()], dim=1)
                 for (name, split), part in zip(held_out.items(), parts, strict=True):
                     rows += [
-                        Row(
-                            protocol,
-                            ACCURACY[name],
-                            top1(drawn, split.labels),
-                            shots,
-                            draw if shots else None,
-                        )
+                        Row(protocol, ACCURACY[name], top1(drawn, split.labels), shots, draw if shots else None)
                         for draw, drawn in enumerate(part)
                     ]
                 advance(1)

@@ -79,14 +79,7 @@ def _read_backbone(file: Path) -> dict[str, Tensor]:
     try:
         stored: Any = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
         tensors = stored.get("state_dict", stored)
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        AttributeError,
-        SafetensorError,
-        pickle.UnpicklingError,
-    ) as error:
+    except (OSError, RuntimeError, EOFError, AttributeError, SafetensorError, pickle.UnpicklingError) as error:
         raise ActuneError(f"{file} cannot be read as plain tensors ({type(error).__name__}).") from None
     renamed = {name.removeprefix("module.").removeprefix("encoder."): value for name, value in tensors.items()}
     return {name: value for name, value in renamed.items() if not name.startswith(("fc.", "predictor."))}

@@ -34,14 +34,7 @@ def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
     few = rows[(rows["metric"] == "top1") & (rows["protocol"] != "finetune") & rows["shots"].notna()]
     specifications = [
         (loss[loss["objective"] == ""], "pretraining_loss", "Pretraining loss", "epoch", "method", "method"),
-        (
-            loss[loss["objective"] != ""],
-            "finetuning_loss",
-            "Fine-tuning loss",
-            "epoch",
-            "method",
-            "objective",
-        ),
+        (loss[loss["objective"] != ""], "finetuning_loss", "Fine-tuning loss", "epoch", "method", "objective"),
         (
             curves[curves["metric"] == "val_top1"],
             "finetuning_accuracy",

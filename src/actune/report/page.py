@@ -29,10 +29,7 @@ class Report:
     def write(self, out: Path) -> None:
         texts = {"report.html": self._html(), "results.md": self._markdown(), "cells.csv": self._cells()}
         for table in [*self.tables, *(self.review.tables if self.review else [])]:
-            texts |= {
-                f"{table.name}.md": f"{table.markdown()}\n{HOW_TO_READ}\n",
-                f"{table.name}.tex": table.latex(),
-            }
+            texts |= {f"{table.name}.md": f"{table.markdown()}\n{HOW_TO_READ}\n", f"{table.name}.tex": table.latex()}
         for name, text in texts.items():
             (out / name).write_text(text, encoding="utf-8", errors="backslashreplace")
         for picture in [*self.pictures, *(self.review.pictures if self.review else [])]:

@@ -14,14 +14,7 @@ HOW_TO_READ = (
     "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
 )
 HEADLINES = ("frozen", "finetune_scratch", "finetune_pretrained")
-BOUND_TERMS = [
-    "clean_to_label",
-    "view_to_clean",
-    "view_to_clean_spread",
-    "ubgean_terms",
-    "chord_risk",
-    "chord_bound",
-]
+BOUND_TERMS = ["clean_to_label", "view_to_clean", "view_to_clean_spread", "ubgean_terms", "chord_risk", "chord_bound"]
 
 
 def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:

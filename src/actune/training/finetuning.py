@@ -29,13 +29,7 @@ class Finetuning(Objective):
     chosen_epoch: Tensor
 
     def __init__(
-        self,
-        network: Network,
-        name: str,
-        settings: FinetuneSettings,
-        train: ImageSet,
-        val: ImageSet | None,
-        seed: int,
+        self, network: Network, name: str, settings: FinetuneSettings, train: ImageSet, val: ImageSet | None, seed: int
     ) -> None:
         super().__init__()
         self.network, self.name, self.beta, self.seed = network, name, settings.beta, seed
@@ -82,10 +76,7 @@ class Finetuning(Objective):
                 return label_term, {}
             first_view = len(groups) - self.feed.views
             consistency = view_distance(probabilities[first_view:], probabilities[first_view - 1]).mean()
-            return label_term + self.beta * consistency, {
-                "label_term": label_term,
-                "consistency": consistency,
-            }
+            return label_term + self.beta * consistency, {"label_term": label_term, "consistency": consistency}
 
     def _clean(self, indices: np.ndarray) -> Tensor:
         return self.network.resize(clean_images(self.data.images, indices, self.device))

@@ -90,20 +90,12 @@ def fit(
                 advance(1)
 
             _require_finite(
-                sums | dict(objective.named_parameters()) | dict(objective.named_buffers()),
-                epoch,
-                rate,
-                checkpoint,
+                sums | dict(objective.named_parameters()) | dict(objective.named_buffers()), epoch, rate, checkpoint
             )
             row = {name: float(value) / steps for name, value in sums.items()} | objective.after_epoch(epoch)
             history.append({"epoch": epoch + 1, **row, "lr": rate})
             save_checkpoint({"history": history} | {n: p.state_dict() for n, p in parts.items()}, checkpoint)  # type: ignore[attr-defined]
-            log.info(
-                "epoch %d/%d: %s",
-                epoch + 1,
-                settings.epochs,
-                ", ".join(f"{n} {v:.4g}" for n, v in row.items()),
-            )
+            log.info("epoch %d/%d: %s", epoch + 1, settings.epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
             on_epoch(history)
     return history
 

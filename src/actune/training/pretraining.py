@@ -59,8 +59,7 @@ class Pretraining(Objective):
     @torch.no_grad()
     def _refresh_adversary(self, pairs: ViewFeed, batch: Batch) -> None:
         parts = np.array_split(
-            np.random.default_rng(batch.step).permutation(self.examples),
-            len(self.examples) // len(batch.indices),
+            np.random.default_rng(batch.step).permutation(self.examples), len(self.examples) // len(batch.indices)
         )
         embeddings = [_on_views(self.student, pairs(part, batch.epoch)).float() for part in parts]
         with full_precision(embeddings[0].device):

@@ -84,11 +84,7 @@ def _data_jobs(params: Params, dataset: str) -> Iterator[Job]:
         settings, modules = {"data": data, "source": public.reader}, (f"data.datasets.{public.reader}",)
         yield _job(params, "prepare", cell, settings=settings, inputs=downloaded, modules=modules)
     for seed in params.seeds:
-        settings = {
-            "views": section(params, "views", cell),
-            "cache": section(params, "cache", cell),
-            "seed": seed,
-        }
+        settings = {"views": section(params, "views", cell), "cache": section(params, "cache", cell), "seed": seed}
         inputs = {"images": Input(f"prepare/{dataset}", "train-images.npy")}
         yield _job(params, "cache", Cell(dataset, seed=seed), settings=settings, inputs=inputs)
 

@@ -28,8 +28,7 @@ DATASETS = {
     "cifar10": Dataset("cifar10", {f"{TORONTO}/cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"}),
     "cifar100": Dataset("cifar100", {f"{TORONTO}/cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"}),
     "tiny-imagenet": Dataset(
-        "tiny_imagenet",
-        {"http://cs231n.stanford.edu/tiny-imagenet-200.zip": "90528d7ca1a48142e341f4ef8d21d0de"},
+        "tiny_imagenet", {"http://cs231n.stanford.edu/tiny-imagenet-200.zip": "90528d7ca1a48142e341f4ef8d21d0de"}
     ),
     "svhn": Dataset(
         "svhn",
@@ -50,7 +49,6 @@ DATASETS = {
         },
     ),
     "aircraft": Dataset(
-        "aircraft",
-        {f"{OXFORD}/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz": "d4acdd33327262359767eeaa97a4f732"},
+        "aircraft", {f"{OXFORD}/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz": "d4acdd33327262359767eeaa97a4f732"}
     ),
 }

@@ -23,10 +23,7 @@ from actune.workflow.task import ARCHIVES, Task
 def run(task: Task, **settings: Any) -> None:
     if "encoder" in task.job.inputs:
         shutil.copytree(
-            task.input("encoder"),
-            task.out,
-            ignore=shutil.ignore_patterns("manifest.json"),
-            dirs_exist_ok=True,
+            task.input("encoder"), task.out, ignore=shutil.ignore_patterns("manifest.json"), dirs_exist_ok=True
         )
     else:
         _make_encoder(task, **settings)
@@ -39,8 +36,7 @@ def _make_encoder(task: Task, method: str, pretrain: PretrainSettings, views: Vi
     network = Network(pretrain.encoder, views.size or images.shape[1]).place(device)
     if name := pretrain.encoder.weights:
         load_weights(
-            network,
-            locate_weights(name, pretrain.encoder.architecture, ARCHIVES, task.workspace.params.download),
+            network, locate_weights(name, pretrain.encoder.architecture, ARCHIVES, task.workspace.params.download)
         )
 
     if method == "random":

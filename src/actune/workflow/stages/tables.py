@@ -20,19 +20,7 @@ from actune.report.tables import make_tables
 from actune.workflow.plan import Job
 from actune.workflow.task import Task, read_scores
 
-COLUMNS = [
-    "dataset",
-    "method",
-    "objective",
-    "protocol",
-    "shots",
-    "seed",
-    "metric",
-    "value",
-    "job",
-    "draw",
-    "source",
-]
+COLUMNS = ["dataset", "method", "objective", "protocol", "shots", "seed", "metric", "value", "job", "draw", "source"]
 SAMPLE_IMAGES = 12
 
 
