@@ -118,6 +118,7 @@ stages:
     cmd: pipeline/actune run tables
     deps:
       - ${code}
+      - data/prepared
       - results/${name}/evaluate
       - results/${name}/finetune
     params: [datasets, methods, seeds, finetune.objectives, select, tables]

@@ -63,7 +63,10 @@ def test_orientation_is_applied_once(tmp_path, format):
     assert np.abs(actune.read_image(tmp_path / "a") - np.asarray(upright, float)).mean() < 8
 
 
-@pytest.mark.parametrize(("format", "dtype", "top"), [("PNG", "<u2", 65535), ("TIFF", ">u2", 65535), ("TIFF", "f4", 1)])
+@pytest.mark.parametrize(
+    ("format", "dtype", "top"),
+    [("PNG", "<u2", 65535), ("TIFF", ">u2", 65535), ("TIFF", "f4", 1.001), ("TIFF", "i4", 255)],
+)
 def test_deep_greys_are_scaled_not_clipped(tmp_path, format, dtype, top):
     Image.fromarray((np.array([[0, 0.2, 1]]) * top).astype(dtype)).save(tmp_path / "a", format)
     assert actune.read_image(tmp_path / "a")[0, :, 0].tolist() == [0, 51, 255]

@@ -11,6 +11,7 @@ from actune.data.files import find_images
 from actune.data.folder import prepare_folder
 from actune.data.holdout import POOL, assign_splits
 from actune.data.imageset import open_split
+from actune.data.layout import read_layout
 from actune.data.settings import DataSettings, FolderSettings
 from actune.data.survey import Entry, survey_folder
 from actune.errors import ActuneError
@@ -39,12 +40,22 @@ def prepare(root, **settings):
         (["all/cat/1.png", "all/dog/2.png", "all/Unlabeled/3.png"], {("cat", None), ("dog", None), (None, None)}),
         (["Train/a/1.png", "valid/a/1.png", "test/1.png"], {("a", "train"), ("a", "val"), (None, "test")}),
         (["train/1.png", "bus/1.png"], {("train", None), ("bus", None)}),
+        (["training_set/a/1.png", "test1/1.png"], {("a", "train"), (None, "test")}),
+        (["preview.png", "all/train/a/1.png", "all/dev/a/1.png"], {(None, None), ("a", "train"), ("a", "val")}),
         (["1.png", "2.png"], {(None, None)}),
     ],
 )
 def test_layouts(tmp_path, paths, expected):
     survey = survey_folder(FolderSettings(images=str(save_pictures(tmp_path, paths))), threads=1)
     assert {(entry.label, entry.split) for entry in survey.entries} == expected
+
+
+@pytest.mark.parametrize(
+    ("paths", "doubted"),
+    [(["a/train/1.png", "a/test/1.png", "b/1.png"], "a/test"), (["train/1", "test/1", "more/1"], "more")],
+)
+def test_folders_that_may_be_misunderstood_are_named(paths, doubted):
+    assert list(read_layout(paths, folders_are_classes=True)[1]) == [doubted]
 
 
 def test_litter_is_no_image_and_no_class(tmp_path):
@@ -137,12 +148,20 @@ def test_adding_images_leaves_earlier_ones_in_their_splits(labels, more):
     assert before.items() <= assign_splits(entries(labels + more), before, SHARES, 0).items()
 
 
-@given(st.lists(st.sampled_from("ab"), max_size=40))
-def test_labelling_pool_images_holds_nothing_more_out(added):
+@given(st.lists(st.sampled_from("ab"), max_size=15))
+def test_labelling_some_pool_images_holds_nothing_more_out(added):
     first = list("aaabbb")
     before = assign_splits(entries(first + [None] * len(added)), {}, SHARES, 0)
     after = assign_splits(entries(first + added), before, SHARES, 0)
     assert after == {digest: "train" if split == POOL else split for digest, split in before.items()}
+
+
+def test_held_out_splits_catch_up_with_many_labels_and_new_images_still_reach_training():
+    few = assign_splits(entries(["a"] * 10 + [None] * 990), {}, SHARES, 0)
+    assert Counter(assign_splits(entries(["a"] * 1000), few, SHARES, 0).values())["test"] == 200
+    lagging = {digest: "train" if split == POOL else split for digest, split in few.items()}
+    grown = assign_splits(entries(["a"] * 1100), lagging, SHARES, 0)
+    assert Counter(split for digest, split in grown.items() if digest not in lagging)["train"] > 30
 
 
 def test_the_first_labels_do_give_a_test_set_and_the_seed_matters():

@@ -35,7 +35,7 @@ def read(tmp_path_factory):
 
     def read_content(content, images=IMAGES, **settings):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_labels(path, images, FolderSettings(images=".", **settings))
+        return read_labels(path, images, FolderSettings(images="train", **settings))
 
     return read_content
 
@@ -99,7 +99,7 @@ def test_labels_without_a_file_are_listed_and_never_given_to_another(read):
         ("file,label\nsame.jpg,cat", "could mean x/same.jpg or y/same.jpg"),
         ("file,label\na,cat\na.jpg,dog", "labels it 'dog', after 'cat' in row 2"),
         ("file,label\na,cat, black", "more cells than the header"),
-        ('file,label\na.jpg,"cat\nb.png,dog\n', "quotation mark"),
+        ('file,label\na,"cat\nb,dog\n', "quotation mark"),
         (workbook(s=[["file", "label"], ["a", datetime.date(2026, 1, 2)]]), "format the column as text"),
     ],
     ids=range(5),
@@ -112,18 +112,46 @@ def test_ambiguous_rows_are_named(read, content, reason):
     ("content", "setting", "value"),
     [
         ("file,colour,animal\na,red,cat\nb,red,dog", "label_column", "Animal"),
+        ("file,x,y,animal\na,1,2,cat\nb,3,4,dog", "label_column", "animal"),
+        ("id,photo_no,label\nb,a,cat\na,b,dog", "path_column", "photo_no"),
         ("a,red,cat\nb,red,dog", "label_column", 3),
         ("left,right,label\nb,a,cat\na,b,dog", "path_column", "right"),
         ("file:label\na:cat\nb:dog", "separator", ":"),
         ("猫の表\nfile,label\na,cat\nb,dog".encode("shift_jis"), "encoding", "shift_jis"),
         (workbook(old=[["a", "dog"]], new=[["a", "cat"], ["b", "dog"]]), "sheet", "new"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_an_ambiguous_table_names_the_setting_that_settles_it(read, content, setting, value):
     with pytest.raises(ActuneError, match=f"`{setting}`"):
         read(content)
     assert read(content, **{setting: value}).labels == PLAIN
+
+
+def test_names_that_only_seem_to_match(read):
+    assert read("image,label\na,cat", ["a.jpg", "image.jpg"]).labels == {"a.jpg": "cat"}
+    assert read("file,label\ntrain/1.jpg,cat\ntest/2.jpg,dog", ["1.jpg", "2.jpg"]).labels == {"1.jpg": "cat"}
+
+
+def test_a_merged_label_holds_for_each_row(read):
+    book, stream = (
+        openpyxl.load_workbook(io.BytesIO(workbook(s=[["file", "label"], ["a", "cat"], ["b"]]))),
+        io.BytesIO(),
+    )
+    book.active.merge_cells("B2:B3")
+    book.save(stream)
+    assert read(stream.getvalue()).labels == {"a.jpg": "cat", "deep/b.PNG": "cat"}
+
+
+def test_the_models_guesses_are_never_read_as_labels(read):
+    table = read("path,label,model's guess\na.jpg,cat,dog\nb,,dog", label_column=3, separator=";")
+    assert table.labels == {"a.jpg": "cat"}
+
+
+def test_guesses_and_ignored_columns_are_mentioned(read):
+    assert "'koèka'" in read("a,kočka".encode("cp1250")).doubts[0]
+    assert "'split' is ignored" in read("file,label,split\na,cat,test").doubts[0]
+    assert "labels no image" in read("file,label\na,").doubts[0]
 
 
 def test_tables_past_the_limit_are_refused(read, monkeypatch):

@@ -165,13 +165,20 @@ def test_labels_fed_back_do_not_repeat_pretraining(small_contest, tmp_path, capl
 
     suggestions.loc[:9, "label"] = suggestions["model's guess"]
     suggestions.to_csv(tables / "label_next.csv", index=False)  # in place, against the advice
+    (tables / "notes.txt").write_text("mine")
     build()
-    (rescued,) = tmp_path.glob("label_next-*.csv")
-    edit_params(tmp_path, {"folders.images.labels": ["labels.csv", rescued.name]})
+    rescued, notes = sorted(Path("rescued").iterdir())
+    assert notes.read_text() == "mine"
+    edit_params(tmp_path, {"folders.images.labels": ["labels.csv", str(rescued)]})
     assert len(pd.read_csv(build() / "label_next.csv")) == 14
     stages = {job.split("/")[0] for job in recomputed(tmp_path, before)}
     assert "finetune" in stages and not stages & {"pretrain", "cache"}
     assert actune.load("results/smoke/model").classes == sorted(CLASSES)
+
+    before = run_ids(tmp_path)
+    next(Path("photos").glob("@44 *")).rename("photos/renamed.jpg")
+    build()
+    assert recomputed(tmp_path, before) <= {"download/images", "prepare/images", "tables"}
 
 
 def test_a_finetuned_winner_is_refitted_on_all_labels(small_contest, monkeypatch):

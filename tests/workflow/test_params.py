@@ -35,6 +35,7 @@ from helpers import REPOSITORY, command
         ({"pretrain.view_source": "cached", "pretrain.views": 4}, "cache.views must be at least 4"),
         ({"pretrain.source": "cifar10"}, "pretrain.source must be listed in `datasets`"),
         ({"methods": ["pretrained"]}, "encoder.weights is not set"),
+        ({"datasets": ["x"], "folders.x.images": "data/downloads/x"}, "runs rewrite data/downloads/"),
         ({"cache.rounds": 0}, "'template' reads the pair cache"),
         ({"overrides": [{"methods": ["act"], "views": {"flip": 0}}]}, "`views` cannot differ between methods"),
         ({"overrides": [{"finetune": {"epoch": 1}}]}, "overrides.0.finetune.epoch: unknown key"),
@@ -111,5 +112,5 @@ def test_the_manual_lists_every_setting():
     def sections(model):
         return [model, *(found for child in model.__subclasses__() for found in sections(child))]
 
-    manual = (REPOSITORY / "docs" / "settings.md").read_text()
+    manual = "".join((REPOSITORY / "docs" / page).read_text() for page in ("settings.md", "methods.md"))
     assert [key for model in sections(Settings) for key in model.model_fields if f"`{key}`" not in manual] == []

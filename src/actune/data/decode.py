@@ -61,7 +61,9 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips at 255, which turns 16-bit pictures white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
+        # Floats and 32-bit integers do not say what white is: take the first usual scale that nearly holds them.
+        scales = () if image.mode.startswith("I;16") else (1, 255)
+        white = next((top for top in scales if values.max() <= 2 * top), 65535)
         grey = np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8)
         if "transparency" in image.info:
             grey[values == image.info["transparency"]] = 255

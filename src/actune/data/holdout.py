@@ -1,11 +1,13 @@
 """Splits of a user's images that stay put while images and labels are added."""
 
 import hashlib
+import math
 from collections import defaultdict
 
 from actune.data.survey import Entry
 
 POOL = "pool"  # in train, and never yet seen with a label
+FAR_TOO_FEW = 0.25  # of the images that a class should have held out
 
 
 def assign_splits(entries: list[Entry], saved: dict[str, str], shares: dict[str, float], seed: int) -> dict[str, str]:
@@ -29,9 +31,10 @@ def assign_splits(entries: list[Entry], saved: dict[str, str], shares: dict[str,
             held = sum(assigned.get(digest) == split for digest in digests)
             wanted = max(1, round(share * len(digests))) if share else 0
             movable = [digest for digest in digests if digest not in assigned]
-            if not held:
-                # Taking an image from the pool repeats pretraining, so only a class with nothing held out does.
+            if held < FAR_TOO_FEW * wanted:  # taking an image from the pool repeats pretraining
                 movable += [digest for digest in digests if assigned.get(digest) == POOL]
+            # A split that lags behind catches up slowly, so that new images also reach training.
+            movable = movable[: math.ceil(2 * share * len(movable))]
             spare = sum(assigned.get(digest) not in ("val", "test") for digest in digests) - 1
             assigned.update(dict.fromkeys(movable[: max(0, min(wanted - held, spare))], split))
         assigned.update({digest: "train" for digest in digests if assigned.get(digest, POOL) == POOL})

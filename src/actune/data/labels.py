@@ -13,7 +13,9 @@ from actune.data.sheets import Grid, NotText, read_sheets
 from actune.errors import ActuneError, unknown
 
 PATH_HEADING = re.compile(r"(image|img|file|photo|picture)?(file)?(path|name|id)?s?")
-LABEL_HEADING = re.compile(r"(class|label|category|species|breed|target|tag|diagnosis|y)(name|label|id|s|es)?")
+LABEL_HEADING = re.compile(r"(class|label|category|species|breed|target|tag|diagnosis)(name|label|id|s|es)?")
+SPLIT_HEADINGS = {"split", "set", "subset", "partition"}
+GUESS_HEADING = "model's guess"  # marks the table of images to label next, which actune writes itself
 ROWS_TO_JUDGE_BY = 5000
 
 
@@ -22,6 +24,7 @@ class LabelTable:
     labels: dict[str, str] = field(default_factory=dict)  # by the path of an image
     without_file: list[tuple[str, str]] = field(default_factory=list)  # a name, and where it stands
     ambiguous: list[tuple[str, str]] = field(default_factory=list)  # a name, and why
+    doubts: list[str] = field(default_factory=list)
 
 
 class ImageIndex:
@@ -44,26 +47,35 @@ class ImageIndex:
         same_case = [path for path in found if Path(path).name == name.replace("\\", "/").rpartition("/")[2]]
         return same_case or found
 
+    def folder_above(self, name: str) -> str | None:
+        """For a name that is longer than its image's path: the folder in which that path begins."""
+        found = self.find(name)
+        above = _parts(name)[: -len(_parts(found[0]))] if found else []
+        return above[-1] if above else None
+
 
 def _parts(name: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", name).lower()) if part not in ("", ".")]
 
 
 def read_labels(path: Path, images: list[str], settings: FolderSettings) -> LabelTable:
-    index = ImageIndex(images)
-    grid = _choose_grid(path, index, settings)
+    index, table = ImageIndex(images), LabelTable()
+    settings = _settings_for(path, settings)
+    grid = _choose_grid(path, read_sheets(path, settings, table.doubts.append), index)
     header, first_row, name_column = _find_header(path, grid, index, settings)
     rows = [(number, row) for number, row in enumerate(grid[first_row:], first_row + 1) if any(row) and row != header]
     label_column = _find_label_column(path, header, [row for _, row in rows], name_column, settings)
 
-    table = LabelTable()
+    # If some names lead through this very folder, those that lead through another mean other files.
+    here = Path(settings.images).expanduser().resolve().name.lower()
+    leads_here = any(index.folder_above(_cell(row, name_column)) == here for _, row in rows)
     labelled_in: dict[str, int] = {}
     for number, row in rows:
         name, label, where = _cell(row, name_column), _cell(row, label_column), f"{path.name}, row {number}"
         if not label:
             continue
         found = index.find(name)
-        if not found:
+        if not found or (leads_here and index.folder_above(name) not in (None, here)):
             table.without_file.append((name or "(no name)", where))
         elif len(found) > 1:
             table.ambiguous.append(
@@ -71,7 +83,7 @@ def read_labels(path: Path, images: list[str], settings: FolderSettings) -> Labe
             )
         elif isinstance(label, NotText):
             table.ambiguous.append((name, f"{where}: the label is {label}, not text; format the column as text"))
-        elif "\n" in label and any(index.find(cell) for cell in re.split(r"[\n,;\t|]", label)[1:] if "." in cell):
+        elif "\n" in label and any(index.find(cell) for cell in re.split(r"[\n,;\t|]", label)[1:]):
             table.ambiguous.append((name, f"{where}: a quotation mark is left open, and swallows the next rows"))
         elif header and any(row[len(header) :]):
             table.ambiguous.append((name, f"{where} has more cells than the header; quote a label with a separator"))
@@ -80,7 +92,22 @@ def read_labels(path: Path, images: list[str], settings: FolderSettings) -> Labe
             table.ambiguous.append((name, f"{where} labels it {label!r}, after {earlier}; an image takes one label"))
         else:
             labelled_in[found[0]] = number
+    if not table.labels:
+        table.doubts.append("this table labels no image; is its label column filled in?")
+    for column, text in enumerate(header):
+        if _heading(text) in SPLIT_HEADINGS and column != label_column:
+            table.doubts.append(f"the column {text!r} is ignored; to fix the splits, use train, val and test folders")
     return table
+
+
+def _settings_for(path: Path, settings: FolderSettings) -> FolderSettings:
+    """Columns chosen for the user's own table would make ours give the model's guesses as labels."""
+    plain = FolderSettings(images=settings.images, encoding=settings.encoding)
+    if settings.path_column or settings.label_column or settings.separator or settings.sheet:
+        readings = [grid for grids in read_sheets(path, plain, lambda doubt: None).values() for grid in grids]
+        if any(GUESS_HEADING in row for grid in readings for row in grid[:1]):
+            return plain
+    return settings
 
 
 def _cell(row: list[str], column: int) -> str:
@@ -94,11 +121,11 @@ def _images_per_column(grid: Grid, index: ImageIndex) -> list[int]:
     ]
 
 
-def _choose_grid(path: Path, index: ImageIndex, settings: FolderSettings) -> Grid:
+def _choose_grid(path: Path, sheet_readings: dict[str, list[Grid]], index: ImageIndex) -> Grid:
     def fitness(grid: Grid) -> int:
         return max(_images_per_column([row for row in grid if len(row) > 1], index), default=0)
 
-    sheets = {name: max(readings, key=fitness) for name, readings in read_sheets(path, settings).items()}
+    sheets = {name: max(readings, key=fitness) for name, readings in sheet_readings.items()}
     usable = [name for name, grid in sheets.items() if fitness(grid)]
     if len(usable) > 1:
         raise ActuneError(
@@ -124,7 +151,9 @@ def _find_header(path: Path, grid: Grid, index: ImageIndex, settings: FolderSett
     # A row counter matches files called 1.jpg, 2.jpg; names with an extension are the better evidence.
     columns = [i for i in columns if any(_cell(row, i).lower().endswith(SUFFIXES) for row in grid)] or columns
     column = max(columns, key=counts.__getitem__)
-    first_image = next(number for number, row in enumerate(grid) if index.find(_cell(row, column)))
+    matches = (number for number, row in enumerate(grid) if index.find(_cell(row, column)))
+    # The heading "image" also matches a file called image.jpg.
+    first_image = next((n for n in matches if not PATH_HEADING.fullmatch(_heading(grid[n][column]))), len(grid))
     # Above the first image that exists stand titles, the header, and rows whose file is missing.
     above = [
         number
@@ -142,8 +171,11 @@ def _find_header(path: Path, grid: Grid, index: ImageIndex, settings: FolderSett
     if settings.path_column:
         return header, number + 1, _named_column(path, "path_column", settings.path_column, header)
 
-    named = [i for i in columns if (heading := _heading(_cell(header, i))) and PATH_HEADING.fullmatch(heading)]
-    rivals = named or [i for i in columns if counts[i] == counts[column]]
+    # "id" settles nothing: as often as not, it counts rows.
+    headings = {i: _heading(_cell(header, i)) for i in columns}
+    named = [i for i in columns if headings[i] not in ("", "id") and PATH_HEADING.fullmatch(headings[i])]
+    likely = [i for i in columns if 2 * counts[i] > counts[column] and not LABEL_HEADING.fullmatch(headings[i])]
+    rivals = named or likely or [column]
     if len({tuple(tuple(index.find(_cell(row, i))) for row in grid[number + 1 :]) for i in rivals}) > 1:
         listing = " and ".join(repr(_cell(header, i) or str(i + 1)) for i in rivals)
         raise ActuneError(f"{path}: the columns {listing} each name images. Choose one with `path_column`.")

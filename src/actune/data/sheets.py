@@ -7,6 +7,7 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def _clean(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 
-def read_sheets(path: Path, settings: FolderSettings) -> dict[str, list[Grid]]:
+def read_sheets(path: Path, settings: FolderSettings, doubt: Callable[[str], None]) -> dict[str, list[Grid]]:
     """For each sheet, the ways to read it: one for a workbook's, and one per plausible separator for text."""
     if not path.is_file():
         raise ActuneError(f"The label table {path} does not exist.")
@@ -52,7 +53,7 @@ def read_sheets(path: Path, settings: FolderSettings) -> dict[str, list[Grid]]:
     if content.startswith(b"PK\x03\x04"):
         return {name: [grid] for name, grid in _read_workbook(path, content, settings.sheet).items()}
 
-    text = _decode(path, content, settings.encoding).rstrip("\x1a\0")
+    text = _decode(path, content, settings.encoding, doubt).rstrip("\x1a\0")
     separators = [settings.separator] if settings.separator else [s for s in SEPARATORS if s in text[:100_000]]
     readings, fault = [], None
     for separator in separators or [","]:
@@ -73,8 +74,8 @@ def _require_small(path: Path, size: int) -> None:
         )
 
 
-def _decode(path: Path, content: bytes, encoding: str | None) -> str:
-    encoding = encoding or next((name for mark, name in BYTE_ORDER_MARKS.items() if content.startswith(mark)), None)
+def _decode(path: Path, content: bytes, encoding: str | None, doubt: Callable[[str], None]) -> str:
+    encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if content.startswith(mark)), encoding)
     if not encoding and content[:200].count(0) > len(content[:200]) / 4:
         encoding = "utf-16-le" if content[1:200:2].count(0) > content[:200:2].count(0) else "utf-16-be"
     try:
@@ -84,6 +85,8 @@ def _decode(path: Path, content: bytes, encoding: str | None) -> str:
     except UnicodeDecodeError as error:
         western = content.decode("cp1252", errors="replace")
         if not encoding and not NOT_WESTERN.search(western):
+            sample = re.findall(r"\w*[^\x00-\x7f]\w*", western)[0]
+            doubt(f"read as Windows-1252, which gives {sample!r}; if that is misspelt, set `encoding`")
             return western
         line = content[: error.start].count(b"\n") + 1
         raise ActuneError(
@@ -111,11 +114,24 @@ def _read_workbook(path: Path, content: bytes, wanted: str | None) -> dict[str, 
                         if (cells := cells + max(1, len(row))) > MAX_CELLS:
                             raise ActuneError(f"{path} has more than the limit of {MAX_CELLS:,} cells.")
                         grids[sheet.title].append([_shown(cell) for cell in row])
+                    _fill_merged_cells(sheet, grids[sheet.title])
     except ActuneError:
         raise
     except Exception as error:  # openpyxl raises many types on damaged files
         raise ActuneError(f"{path} is not a readable .xlsx workbook ({error}). Save it as .xlsx or .csv.") from None
     return grids
+
+
+def _fill_merged_cells(sheet: Any, grid: Grid) -> None:
+    """A label merged down over several rows holds for each. openpyxl's streaming mode does not list merges."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        ranges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
+    for cells in ranges:
+        column, top, _, bottom = range_boundaries(cells.decode())
+        for row in grid[top:bottom]:
+            row[column - 1 : column] = grid[top - 1][column - 1 : column] if len(row) >= column - 1 else []
 
 
 class NotText(str):

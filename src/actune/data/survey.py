@@ -1,7 +1,6 @@
 """The audit of a user's folder: every image with its label and split, and everything that is wrong."""
 
 import hashlib
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,15 +12,10 @@ import numpy as np
 from actune.data.decode import UnreadableImage, read_image
 from actune.data.files import find_images
 from actune.data.labels import read_labels
+from actune.data.layout import read_layout
 from actune.data.settings import FolderSettings
 from actune.progress import progress
 
-SPLIT_FOLDERS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
 SMALLEST_SPLITTABLE_CLASS = 3
 
 
@@ -64,7 +58,9 @@ def survey_folder(
     root = Path(settings.images).expanduser()
     survey = Survey()
     by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
-    entries = _read_layout(find_images(root), by_folder)
+    places, doubts = read_layout(find_images(root), by_folder)
+    entries = [Entry(path, label, split) for path, (label, split) in places.items()]
+    survey.problems += [Problem(path, reason) for path, reason in doubts.items()]
     for table in settings.labels:
         entries = _apply_table(entries, Path(table).expanduser(), settings, survey)
 
@@ -94,29 +90,9 @@ def survey_folder(
     return survey
 
 
-def _read_layout(paths: list[str], folders_are_classes: bool) -> list[Entry]:
-    folders = [path.split("/")[:-1] for path in paths]
-    # A lone folder around everything, as unpacking an archive leaves it, is no class.
-    while folders and all(folders) and len({parts[0] for parts in folders}) == 1:
-        folders = [parts[1:] for parts in folders]
-    tops = {parts[0].lower() for parts in folders if parts} - UNLABELLED_FOLDERS
-    has_splits = tops <= SPLIT_FOLDERS.keys() or {"train", "test"} <= {SPLIT_FOLDERS.get(top) for top in tops}
-    has_splits = has_splits or {"train", "val"} <= {SPLIT_FOLDERS.get(top) for top in tops}
-    entries = []
-    for path, parts in zip(paths, folders, strict=True):
-        split = SPLIT_FOLDERS.get(parts[0].lower()) if has_splits and parts else None
-        below = parts[1:] if has_splits else parts
-        is_class = folders_are_classes and below and below[0].lower() not in UNLABELLED_FOLDERS
-        # macOS and Linux spell accented names differently.
-        label = unicodedata.normalize("NFC", below[0]) if is_class and (split or not has_splits) else None
-        entries.append(Entry(path, label, split))
-    return entries
-
-
 def _apply_table(entries: list[Entry], path: Path, settings: FolderSettings, survey: Survey) -> list[Entry]:
     table = read_labels(path, [entry.path for entry in entries], settings)
-    if not table.labels:
-        survey.problems.append(Problem(str(path), "this table labels no image; is its label column filled in?"))
+    survey.problems += [Problem(str(path), doubt) for doubt in table.doubts]
     survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
     survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
     return [replace(entry, label=table.labels.get(entry.path, entry.label)) for entry in entries]

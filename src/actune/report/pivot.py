@@ -29,6 +29,8 @@ def pivot(
         title += f" ({rows['dataset'].iloc[0]})"
         down, across = ([key for key in keys if key != "dataset"] or keys for keys in (down, across))
     lines, columns = (list(dict.fromkeys(rows[keys].itertuples(index=False, name=None))) for keys in (down, across))
+    first_seen = [list(dict.fromkeys(rows[key])) for key in down]
+    lines.sort(key=lambda line: [order.index(value) for order, value in zip(first_seen, line, strict=True)])
     groups: dict[Any, pd.DataFrame] = dict(list(rows.groupby(down + across, sort=False, dropna=False)))
     header = list(down)
     body = [[Cell(label(key, value)) for key, value in zip(down, line, strict=True)] for line in lines]

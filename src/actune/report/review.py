@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from actune.data.imageset import UNLABELLED, ImageSet
+from actune.data.labels import GUESS_HEADING
 from actune.data.sheets import as_text
 from actune.evaluation.contest import FOLDS
 from actune.report.figures import Picture, finish
@@ -147,5 +148,5 @@ def write_label_next(path: Path, files: list[str], guesses: list[str]) -> None:
     # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["path", "label", "model's guess"])
+        writer.writerow(["path", "label", GUESS_HEADING])
         writer.writerows([as_text(file), "", as_text(guess)] for file, guess in zip(files, guesses, strict=True))

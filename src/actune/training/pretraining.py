@@ -64,6 +64,7 @@ class Pretraining(Objective):
         embeddings = [_on_views(self.student, pairs(part, batch.epoch)).float() for part in parts]
         with full_precision(embeddings[0].device):
             self.loss.refresh(embeddings)  # type: ignore[operator]
+        torch.clear_autocast_cache()  # weights that were cast without gradients must not serve the training pass
 
     @torch.no_grad()
     def after_step(self, share_done: float) -> None:

@@ -1,11 +1,18 @@
 """Settings that are each valid, but cannot work together."""
 
+from itertools import product
 from pathlib import Path
 
 from actune.data.settings import CacheSettings
 from actune.errors import ActuneError
 from actune.models.settings import WEIGHT_FILE_SUFFIXES
 from actune.training.settings import PretrainSettings
+
+
+def check_out_of_harms_way(paths: tuple[Path, ...], rewritten: list[str]) -> None:
+    for path, folder in product(paths, rewritten):
+        if path.resolve().is_relative_to(Path(folder).resolve()):
+            raise ActuneError(f"params.yaml names {path}, but runs rewrite {folder}/. Move or copy it elsewhere.")
 
 
 def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: CacheSettings) -> None:

@@ -73,7 +73,7 @@ def params_for(folder: FolderSettings, survey: Survey, preset: str | None) -> st
     params = yaml.load(preset_text(preset) if preset else TEMPLATE / "pipeline" / "own-images.yaml")
     if preset:
         params.update(datasets=["images"], folders={"images": {}}, select={"datasets": ["images"]})
-        params["data"] = {"val_size": 0.2, "image_size": 32}
+        params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
     else:
         from actune.workflow.autoconfig import suit_params
 

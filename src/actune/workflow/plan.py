@@ -10,18 +10,19 @@ from actune.data.datasets.table import DATASETS
 from actune.errors import ActuneError, unknown
 from actune.losses.table import METHODS
 from actune.models.settings import WEIGHT_FILE_SUFFIXES, EncoderSettings
-from actune.workflow.feasibility import check_pretraining
+from actune.workflow.feasibility import check_out_of_harms_way, check_pretraining
 from actune.workflow.params import Params
 from actune.workflow.resolve import Cell, base_method, check_layers, pretrain_settings, section, skipped
 from actune.workflow.template import TEMPLATE
 
 DATA_FOLDERS = {"download": "data/downloads", "prepare": "data/prepared", "cache": "data/pairs"}
+IMAGES_AND_LABELS = "*.npy dataset.json"
 
 
 @dataclass(frozen=True)
 class Input:
     job: str
-    reads: str = "*"  # a pattern of the files that matter; changes to the others make nothing stale
+    reads: str = "*"  # patterns of the files that matter; changes to the others make nothing stale
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def plan(params: Params) -> dict[str, Job]:
     jobs.append(_tables(params, jobs))
     by_name: dict[str, Job] = {}
     for job in jobs:
+        check_out_of_harms_way(job.outside, [*DATA_FOLDERS.values(), "results", ".actune"])
         if by_name.setdefault(job.name, job) is not job:
             raise ActuneError(f"Two jobs would be called {job.name}. List each name once, or rename one.")
     return by_name
@@ -72,8 +74,6 @@ def _data_jobs(params: Params, dataset: str) -> Iterator[Job]:
     data, downloaded = section(params, "data", cell), {"download": Input(f"download/{dataset}")}
     if folder := params.folders.get(dataset):
         outside = tuple(Path(path).expanduser() for path in [folder.images, *folder.labels])
-        if any(path.resolve().is_relative_to(Path("results").resolve()) for path in outside):
-            raise ActuneError(f"folders.{dataset}: runs rewrite results/. Copy the table out of it, and name the copy.")
         yield _job(params, "download", cell, settings={"files": {}, "own": True}, outside=outside)
         yield _job(params, "prepare", cell, settings={"data": data, "source": folder}, inputs=downloaded)
     else:
@@ -143,7 +143,7 @@ def _evaluate(params: Params, cell: Cell) -> Job:
         },
         inputs={
             "encoder": Input(f"pretrain/{cell}"),
-            "dataset": Input(f"prepare/{cell.dataset}"),
+            "dataset": Input(f"prepare/{cell.dataset}", IMAGES_AND_LABELS),
             "pairs": Input(f"cache/{Cell(cell.dataset, seed=cell.seed)}", "round-0.npy"),
         },
         modules=tuple(f"evaluation.{protocol}" for protocol in settings.protocols),
@@ -163,14 +163,14 @@ def _finetune(params: Params, cell: Cell) -> Job:
         settings={"finetune": settings, "seed": cell.seed},
         inputs={
             "encoder": Input(f"pretrain/{replace(cell, objective=None)}", "model.*"),
-            "dataset": Input(f"prepare/{cell.dataset}"),
+            "dataset": Input(f"prepare/{cell.dataset}", IMAGES_AND_LABELS),
         },
     )
 
 
 def _contest_jobs(params: Params, dataset: str, jobs: list[Job]) -> list[Job]:
     """Among the first seed's models: a probe on each encoder, and each fine-tuned model."""
-    inputs = {"dataset": Input(f"prepare/{dataset}")}
+    inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS)}
     trained: dict[str | None, EncoderSettings] = {}
     untrained: dict[str | None, EncoderSettings] = {}
     for job in jobs:
@@ -183,6 +183,9 @@ def _contest_jobs(params: Params, dataset: str, jobs: list[Job]) -> list[Job]:
                 (trained if trains else untrained)[cell.method] = pretrain_settings(params, cell).encoder
     if len(inputs) == 1:
         raise ActuneError(f"select.datasets: no job makes a model for {dataset!r}. Is it listed in `datasets`?")
+    stored, viewed = section(params, "data", Cell(dataset)).image_size, section(params, "views", Cell(dataset)).size
+    if dataset in params.folders and viewed not in (None, stored):
+        raise ActuneError(f"Set data.image_size to views.size, {viewed}: prediction must resize as training does.")
     controls = {ours: theirs for ours in trained for theirs in untrained if trained[ours] == untrained[theirs]}
     settings = {"refit": params.select.refit, "controls": controls, "fallback": list(trained or untrained)[-1]}
     select = _job(params, "select", Cell(dataset), settings=settings, inputs=inputs)

@@ -18,6 +18,7 @@ from actune.errors import ActuneError
 from actune.progress import log
 from actune.workflow.hashing import digest
 from actune.workflow.plan import Job
+from actune.workflow.publishing import publish
 from actune.workflow.task import Task, read_scores
 from actune.workflow.workspace import STATE, Manifest, Workspace, write_manifest
 
@@ -73,7 +74,7 @@ def _execute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
     out.mkdir(parents=True)
     if job.skipped:
         write_manifest(out, {"job": job.name, "outputs": {}, "mlflow": {}}, identity)
-        _publish(out, job.folder)
+        publish(workspace, job, out)
     else:
         with _job_log(job, Path("logs", workspace.params.name, f"{job.name}.log")):
             log.info("starting (%s)", reason)
@@ -104,30 +105,8 @@ def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path
             details["mlflow"]["model_uri"] = run.log_model(task.out)
         write_manifest(task.out, details, identity)
         run.log_results(read_scores(task.out), [task.out / "manifest.json", *task.artifacts], task.device_used)
-    _rescue_labels(workspace, job)
-    _publish(task.out, job.folder)
+    publish(workspace, job, task.out)
     log.info("finished in %.0f s", time.monotonic() - started)
-
-
-def _rescue_labels(workspace: Workspace, job: Job) -> None:
-    """The table of images to label invites editing where it lies; rebuilding must not cost that work."""
-    written = (workspace.manifest(job) or {}).get("outputs", {})
-    for table in job.folder.glob("label_next*"):
-        if (content := workspace.hashes(table)) and content != written.get(table.name):
-            kept = shutil.copyfile(table, f"{table.stem}-{content[:8]}{table.suffix}")
-            log.warning("%s was edited, and is kept as %s. Add that to `labels` in params.yaml.", table, kept)
-
-
-def _publish(out: Path, folder: Path) -> None:
-    arriving, leaving = folder.with_name(f".{folder.name}.new"), folder.with_name(f".{folder.name}.old")
-    for leftover in (arriving, leaving):
-        shutil.rmtree(leftover, ignore_errors=True)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(out, arriving)  # a copy, if the folder is linked to another disk
-    if folder.exists():
-        folder.rename(leaving)
-    arriving.rename(folder)
-    shutil.rmtree(leaving, ignore_errors=True)
 
 
 class _Screen(logging.Handler):

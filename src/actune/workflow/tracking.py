@@ -114,7 +114,7 @@ def track(workspace: Workspace, job: Job, identity: Manifest, scratch: Path) -> 
 def _experiment(client: MlflowClient, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        # Without this tag the UI opens on traces, not on runs.
+        # Tells the UI that the experiment holds training runs, not traces.
         return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)

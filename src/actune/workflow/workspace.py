@@ -61,7 +61,8 @@ class Workspace:
         for source in job.inputs.values():
             if source.reads:
                 outputs = (self.manifest(self.jobs[source.job]) or {}).get("outputs", {})
-                inputs[source.job] = digest({n: value for n, value in outputs.items() if fnmatch(n, source.reads)})
+                read = [name for name in outputs if any(fnmatch(name, pattern) for pattern in source.reads.split())]
+                inputs[source.job] = digest({name: outputs[name] for name in read})
         settings = json.loads(json.dumps(job.settings, default=lambda section: section.model_dump()))
         if job.skipped:
             return {"settings": {"skipped": True}, "inputs": {}, "code": {}}

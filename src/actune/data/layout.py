@@ -1,0 +1,48 @@
+"""What the names of a user's folders say about classes and splits."""
+
+import re
+import unicodedata
+
+SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
+UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
+Place = tuple[str | None, str | None]  # a label and a split
+
+
+def split_named(folder: str) -> str | None:
+    """Also in names such as training_set, seg_test and test1."""
+    for split, words in SPLIT_WORDS.items():
+        if re.search(f"(?<![a-z])({words})(set|data)?(?![a-z])", folder.lower()):
+            return split
+    return None
+
+
+def read_layout(paths: list[str], folders_are_classes: bool) -> tuple[dict[str, Place], dict[str, str]]:
+    """The place of each image; and the folders that may not be taken as they were meant, each with why."""
+    folders = [path.split("/")[:-1] for path in paths]
+    # A lone folder around everything, as unpacking an archive leaves it, is no class.
+    while len(tops := _tops(folders)) == 1 and min(tops).lower() not in ("test", "val"):
+        folders = [parts[1:] if parts and parts[0] in tops else parts for parts in folders]
+    named = {split_named(top) for top in tops}
+    has_splits = None not in named or ("train" in named and bool({"val", "test"} & named))
+
+    places: dict[str, Place] = {}
+    doubts = {}
+    for path, parts in zip(paths, folders, strict=True):
+        split = split_named(parts[0]) if has_splits and parts else None
+        below = parts[1:] if has_splits else parts
+        is_class = folders_are_classes and below and below[0].lower() not in UNLABELLED_FOLDERS
+        # macOS and Linux spell accented names differently.
+        places[path] = unicodedata.normalize("NFC", below[0]) if is_class and (split or not has_splits) else None, split
+        if has_splits and parts and not split and parts[0] in tops:
+            doubts[parts[0]] = "this folder beside the splits is no split: its images join training" + (
+                ", without labels" if folders_are_classes else ""
+            )
+        elif not has_splits and any(split_named(part) in ("val", "test") for part in parts):
+            doubts["/".join(parts)] = (
+                "this is not taken as a split: train and test folders must stand side by side, on top"
+            )
+    return places, doubts
+
+
+def _tops(folders: list[list[str]]) -> set[str]:
+    return {parts[0] for parts in folders if parts and parts[0].lower() not in UNLABELLED_FOLDERS}
