@@ -2,7 +2,7 @@
 name: cifar10-cpu
 datasets: [cifar10]
 methods: [random, act, act_plain, simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, simsiam,
-  plain_split, plain_batch32, plain_split32, act_cached1, act_cached4]
+  plain_split, plain_batch32, plain_split32, act_cached]
 seeds: [0, 1, 2]
 
 download: {mirror: null}
@@ -11,7 +11,7 @@ data: {train_size: 10000, val_size: 1000}
 
 views:
   crop_area: [0.2, 1.0]
-cache: {rounds: 4}
+cache: {rounds: 1}
 
 # Every method sees 160,000 views, 512 to a step unless its name gives another batch.
 pretrain:
@@ -31,8 +31,7 @@ recipes:
   plain_split: {method: act_plain, loss: {g: split}}
   plain_batch32: {method: act_plain, batch_size: 32}
   plain_split32: {method: act_plain, batch_size: 32, loss: {g: split}}
-  act_cached1: {method: act, view_source: cached, cached_rounds: 1}
-  act_cached4: {method: act, view_source: cached}
+  act_cached: {method: act, view_source: cached}
 
 evaluate:
   protocols: [linear, knn, template]
@@ -50,7 +49,7 @@ overrides:
   - methods: [random, act]
     evaluate: {shots: [1, 5, 10, 50, 200]}
   - methods: [act_plain, simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, simsiam,
-      plain_split, plain_batch32, plain_split32, act_cached1, act_cached4]
+      plain_split, plain_batch32, plain_split32, act_cached]
     skip: [finetune]
 
 select: {datasets: []}
@@ -62,7 +61,7 @@ tables:
     - title: Does an unbiased G help, at a small batch (32) and at a large one (256)?
       pairs: [[plain_split32, plain_batch32], [plain_split, act_plain]]
     - title: What do cached views cost?
-      pairs: [[act_cached1, act], [act_cached4, act]]
+      pairs: [[act_cached, act]]
     - title: Does UBGEAN beat `empirical`, and does it beat `augmented`?
       pairs: [[random/ubgean, random/empirical], [random/ubgean, random/augmented],
         [act/ubgean, act/empirical], [act/ubgean, act/augmented]]
