@@ -10,6 +10,7 @@ folders: {}
 data: {train_size: 10000, val_size: 1000}
 
 views:
+  size: 24  # nearly halves the work
   crop_area: [0.2, 1.0]
 cache: {rounds: 1}
 
@@ -42,6 +43,7 @@ finetune:
   epochs: 30
   batch_size: 100
   lr: 3e-3
+  augmentation: {blur: 0}  # a blur meant for 224 pixels would wipe out these
   bound_images: 300
   precision: auto
 
