@@ -2,8 +2,12 @@
 
 import ctypes
 import sys
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from actune.errors import ActuneError
 
@@ -26,12 +30,35 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.float32
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    return full_precision(device) if dtype == torch.float32 else torch.autocast(device.type, dtype)
 
 
-def full_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, enabled=False)
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
+
+
+def has_room_for(size: int, device: torch.device) -> bool:
+    """Whether so many bytes of images may stay on a GPU. Most of its memory is left for training."""
+    return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] // 4
+
+
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """The host runs ahead of a GPU, so a copy from pinned memory, on its own stream, is a prefetch."""
+    tensor = torch.from_numpy(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
+    if device.type != "cuda":
+        return tensor.to(device)
+    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
+    with torch.cuda.stream(copying):
+        tensor = tensor.pin_memory().to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    tensor.record_stream(computing)
+    return tensor
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 def tune_process(threads: int) -> None:

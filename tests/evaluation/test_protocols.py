@@ -40,7 +40,8 @@ def test_the_probe_equals_autograd_with_torchs_adam():
 
 
 def test_knn_equals_brute_force_with_ties_to_the_lowest_class(monkeypatch):
-    monkeypatch.setattr(knn, "DISTANCES_AT_ONCE", 1000)
+    monkeypatch.setattr(knn, "QUERIES_AT_ONCE", 32)
+    monkeypatch.setattr(knn, "BANK_AT_ONCE", 22)  # the last block is smaller than the vote
     train, queries = Features(torch.randn(90, 5), torch.randint(6, (90,))), Features(torch.randn(70, 5), None)
     nearest = torch.cdist(queries.clean, train.clean).argsort(1)[:, :5]
     assert predict(knn, train, queries, 6).tolist() == [np.bincount(row).argmax() for row in train.labels[nearest]]

@@ -88,7 +88,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):
     def poison(history):
         next(objective.parameters()).data.fill_(math.nan)
 
-    with pytest.raises(ActuneError, match=r"diverged in epoch 2.*non-finite loss.*checkpoint, of epoch 1"):
+    with pytest.raises(ActuneError, match=r"diverged in epoch 2.*non-finite loss.*last good checkpoint"):
         fit(objective, settings, 0, tmp_path / "checkpoint.pt", poison)
     state = load_checkpoint(tmp_path / "checkpoint.pt")["objective"]
     assert all(value.isfinite().all() for value in state.values() if value is not None)

@@ -1,20 +1,16 @@
 """Batches of clean images and of views, from memory-mapped arrays to the training device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from actune.data.imageset import chunks
 from actune.data.settings import ViewSettings
 from actune.data.views import render_views, to_float
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(np.ascontiguousarray(array))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+from actune.devices import has_room_for, to_device
 
 
 def clean_images(images: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
@@ -22,31 +18,42 @@ def clean_images(images: np.ndarray, indices: np.ndarray, device: torch.device) 
     return to_float(to_device(images[indices], device).permute(0, 3, 1, 2))
 
 
+class DeviceRows:
+    """Rows of an array, on the device: resident there if it has room, and otherwise sent as they are asked for."""
+
+    def __init__(self, array: np.ndarray, device: torch.device) -> None:
+        self.array, self.device = array, device
+        self.resident: Tensor | None = None
+        if has_room_for(array.nbytes, device):
+            self.resident = torch.empty(array.shape, dtype=torch.uint8, device=device)
+            for rows in chunks(np.arange(len(array)), array.shape[-2], pixels=2**24):
+                self.resident[rows[0] : rows[-1] + 1] = to_device(array[rows], device)
+
+    def __getitem__(self, indices: np.ndarray) -> Tensor:
+        if self.resident is None:
+            return to_device(self.array[indices], self.device)
+        return self.resident[to_device(indices, self.device)]
+
+
 class ViewFeed(Protocol):
     def __call__(self, indices: np.ndarray, epoch: int) -> Tensor:
         """Floats in [0, 1], (views, N, 3, H, W)."""
 
 
-@dataclass(frozen=True)
 class FreshViews:
-    images: np.ndarray
-    recipe: ViewSettings
-    views: int
-    seed: int
-    device: torch.device
+    def __init__(self, images: np.ndarray, recipe: ViewSettings, views: int, seed: int, device: torch.device) -> None:
+        self.images, self.recipe, self.views, self.seed = images, recipe, views, seed
+        self.rows = DeviceRows(images, device)
 
     def __call__(self, indices: np.ndarray, epoch: int) -> Tensor:
-        batch = to_device(self.images[indices], self.device)
-        return render_views(batch, indices, self.recipe, self.views, self.seed, epoch)
+        return render_views(self.rows[indices], indices, self.recipe, self.views, self.seed, epoch)
 
 
-@dataclass(frozen=True)
 class CachedViews:
     """Epoch e gets round e of the pair cache, and the rounds repeat."""
 
-    rounds: Sequence[np.ndarray]
-    views: int
-    device: torch.device
+    def __init__(self, rounds: Sequence[np.ndarray], views: int, device: torch.device) -> None:
+        self.rounds, self.views, self.device = rounds, views, device
 
     def __call__(self, indices: np.ndarray, epoch: int) -> Tensor:
         stored = self.rounds[epoch % len(self.rounds)][indices, : self.views]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from actune.data import pixels
 from actune.data.settings import ViewSettings
+from actune.devices import full_precision, to_device
 from actune.errors import ActuneError
 
 CROP_ATTEMPTS = 10  # as in torchvision's RandomResizedCrop
@@ -15,6 +16,7 @@ CROP_DRAWS = 2 * CROP_ATTEMPTS + 3
 COLOUR_DRAWS = 9
 BLUR_DRAWS = 2
 CPU_CHUNK_PIXELS = 2**17  # keeps the many element-wise passes inside the processor's cache
+GPU_CHUNK_PIXELS = 2**24  # few launches, in bounded memory
 
 
 def make_views(images: Tensor, *, views: int, seed: int, epoch: int) -> Tensor:
@@ -33,18 +35,17 @@ def render_views(
     """Views of `images`, which stand at `indices` in their dataset, on the device that holds them."""
     count, height, width, _ = images.shape
     size = (recipe.size or height, recipe.size or width)
-    draws = torch.from_numpy(_uniform_draws(seed, epoch, indices, views)).to(images.device, non_blocking=True)
-    rendered = torch.empty(views, count, 3, *size, device=images.device)
-    chunk = max(1, CPU_CHUNK_PIXELS // math.prod(size)) if images.is_cpu else count
-    with torch.autocast(images.device.type, enabled=False):
-        for start in range(0, count, chunk):
+    draws = to_device(_uniform_draws(seed, epoch, indices, views), images.device).flatten(0, 1)
+    planes, sources = images.permute(0, 3, 1, 2).contiguous(), torch.arange(len(draws), device=images.device) % count
+    rendered = torch.empty(len(draws), 3, *size, device=images.device)
+    chunk = max(1, (CPU_CHUNK_PIXELS if images.is_cpu else GPU_CHUNK_PIXELS) // math.prod(size))
+    with full_precision(images.device):
+        for start in range(0, len(draws), chunk):
             part = slice(start, start + chunk)
-            clean = to_float(images[part].permute(0, 3, 1, 2).contiguous())
-            for view in range(views):
-                crop, colour, blur = draws[view, part].split([CROP_DRAWS, COLOUR_DRAWS, BLUR_DRAWS], dim=1)
-                coloured = _recolour(_crop_and_flip(clean, crop, recipe, size), colour, recipe)
-                torch.clamp(_blur(coloured, blur, recipe), 0, 1, out=rendered[view, part])
-    return rendered
+            crop, colour, blur = draws[part].split([CROP_DRAWS, COLOUR_DRAWS, BLUR_DRAWS], dim=1)
+            cropped = _crop_and_flip(to_float(planes.index_select(0, sources[part])), crop, recipe, size)
+            torch.clamp(_blur(_recolour(cropped, colour, recipe), blur, recipe), 0, 1, out=rendered[part])
+    return rendered.unflatten(0, (views, count))
 
 
 def to_float(images: Tensor) -> Tensor:

@@ -1,20 +1,22 @@
 """What a frozen encoder makes of images. It is extracted once, for all protocols and shots."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from actune.data.feeds import clean_images
-from actune.data.imageset import chunks
+from actune.data.imageset import chunks, temporary_floats
 from actune.errors import ActuneError
 from actune.losses.whitening import apply_factor, whitening_factor
 from actune.models.network import Network
 
 READOUT_FIT_IMAGES = 10_000
+LARGEST_IN_MEMORY = 2**27  # bytes
 
 
 @dataclass(frozen=True)
@@ -27,24 +29,38 @@ class Features:
         return len(self.labels)
 
 
+def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Room for features: in a mapped file when there are many, so that they need not fit in memory."""
+    if device.type == "cpu" and 4 * math.prod(shape) > LARGEST_IN_MEMORY:
+        return torch.from_numpy(temporary_floats(shape))
+    return torch.empty(shape, device=device)
+
+
 @torch.no_grad()
 def apply_frozen(
-    network: Network, images: np.ndarray, indices: np.ndarray | None = None, then: nn.Module | None = None
+    network: Network,
+    images: np.ndarray,
+    indices: np.ndarray | None = None,
+    then: Callable[[Tensor], Tensor] = lambda features: features,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The encoder's features of every image, passed through `then`. The network is left as it was."""
     indices = np.arange(len(images)) if indices is None else indices
     device, was_training = network.mean.device, network.training
-    then = then or nn.Identity()
     network.eval()
-    outputs = [then(torch.zeros(0, network.width, device=device))] + [
-        then(network.features(clean_images(images, part, device)))
-        for part in chunks(indices, network.input_size, 2**17 if device.type == "cpu" else 2**22)
-    ]
+    if out is None:
+        out = allocate((len(indices), then(torch.zeros(0, network.width, device=device)).shape[1]), device)
+    for rows in chunks(np.arange(len(indices)), network.input_size, 2**17 if device.type == "cpu" else 2**22):
+        values = out[rows[0] : rows[-1] + 1] = then(network.features(clean_images(images, indices[rows], device)))
+        if not values.isfinite().all():
+            raise ActuneError("The network's outputs are not finite: its weights are damaged, or training diverged.")
     network.train(was_training)
-    joined = torch.cat(outputs)
-    if not joined.isfinite().all():
-        raise ActuneError("The network's outputs are not finite: its weights are damaged, or training diverged.")
-    return joined
+    return out
+
+
+def drawn(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows]` for ascending rows (..., n), without a copy when they are all there are."""
+    return values.expand(*rows.shape[:-1], *values.shape) if rows.shape[-1] == len(values) else values[rows]
 
 
 def fit_readout(kind: str, embeddings: Tensor) -> Callable[[Tensor], Tensor]:

@@ -10,7 +10,7 @@ from torch import nn
 from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
 from actune.evaluation.diagnostics import diagnose_encoder
-from actune.evaluation.features import READOUT_FIT_IMAGES, Features, apply_frozen, fit_readout, top1
+from actune.evaluation.features import READOUT_FIT_IMAGES, Features, allocate, apply_frozen, fit_readout, top1
 from actune.evaluation.rows import ACCURACY, Row
 from actune.evaluation.settings import EvaluateSettings
 from actune.models.network import Network
@@ -33,12 +33,16 @@ def extract(
 
     labelled = splits["train"].labelled
     fitting = np.random.default_rng(0).permutation(len(pairs))[:READOUT_FIT_IMAGES]
-    needed = np.union1d(labelled, fitting)
-    views = torch.stack([apply_frozen(network, pairs[:, view], needed, head) for view in (0, 1)])
-    read = fit_readout(readout, views[:, np.searchsorted(needed, fitting)].flatten(0, 1))
-    embedded = {name: head(features.clean)[None] for name, features in found.items() if name != "train"}
-    embedded["train"] = views[:, np.searchsorted(needed, labelled)]
-    return {name: replace(features, embedded=read(embedded[name])) for name, features in found.items()}
+    needed = np.concatenate([labelled, np.setdiff1d(fitting, labelled)])
+    held_out = {name: head(features.clean)[None] for name, features in found.items() if name != "train"}
+    views = allocate((2, len(needed), held_out["test"].shape[-1]), network.mean.device)
+    for view in (0, 1):
+        apply_frozen(network, pairs[:, view], needed, head, out=views[view])
+    read = fit_readout(readout, views[:, np.isin(needed, fitting).nonzero()[0]].flatten(0, 1))
+    for part in views.split(READOUT_FIT_IMAGES, dim=1):
+        part.copy_(read(part))
+    embedded = {name: read(values) for name, values in held_out.items()} | {"train": views[:, : len(labelled)]}
+    return {name: replace(features, embedded=embedded[name]) for name, features in found.items()}
 
 
 def score_encoder(features: dict[str, Features], classes: int, settings: EvaluateSettings, seed: int) -> list[Row]:

@@ -4,24 +4,31 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from actune.evaluation.features import Features
+from actune.evaluation.features import Features, drawn
 from actune.evaluation.settings import EvaluateSettings
 
 NEIGHBOURS = 5
-DISTANCES_AT_ONCE = 2**25
+QUERIES_AT_ONCE, BANK_AT_ONCE = 2048, 8192
 
 
 def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
-    return torch.stack([_votes(train.clean[rows], train.labels[rows], queries.clean, classes) for rows in draws])
+    return torch.stack([votes(drawn(train.clean, rows), train.labels[rows], queries.clean, classes) for rows in draws])
 
 
-def _votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:
+def votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:
     # With one label per class, five neighbours would always tie, and the lowest class would always win.
     neighbours = min(NEIGHBOURS, int(labels.bincount().max()))
-    lengths = torch.linalg.vector_norm(bank, dim=1).square()
-    votes = []
-    for part in queries.split(max(1, DISTANCES_AT_ONCE // len(bank))):
-        distances = torch.addmm(lengths, part, bank.T, alpha=-2)  # less the query's own length
-        nearest = distances.topk(neighbours, largest=False).indices
-        votes.append(F.one_hot(labels[nearest], classes).sum(1))
-    return torch.cat(votes)
+    nearest = [_nearest_labels(bank, labels, part, neighbours) for part in queries.split(QUERIES_AT_ONCE)]
+    return torch.cat([F.one_hot(part, classes).sum(1) for part in nearest])
+
+
+def _nearest_labels(bank: Tensor, labels: Tensor, queries: Tensor, neighbours: int) -> Tensor:
+    """Exact, in memory that does not grow with the bank: the best so far meet each block's best."""
+    best, best_labels = queries.new_empty(len(queries), 0), labels.new_empty(len(queries), 0)
+    for block, block_labels in zip(bank.split(BANK_AT_ONCE), labels.split(BANK_AT_ONCE), strict=True):
+        distances = torch.addmm(block.square().sum(1), queries, block.T, alpha=-2)  # less the query's own length
+        near, rows = distances.topk(min(neighbours, len(block)), largest=False)
+        best, best_labels = torch.cat([best, near], 1), torch.cat([best_labels, block_labels[rows]], 1)
+        best, kept = best.topk(min(neighbours, best.shape[1]), largest=False)
+        best_labels = best_labels.gather(1, kept)
+    return best_labels

@@ -4,9 +4,8 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from actune.evaluation.features import Features
+from actune.evaluation.features import Features, drawn
 from actune.evaluation.settings import EvaluateSettings
 
 BATCH = 1000
@@ -15,7 +14,7 @@ WEIGHT_DECAY = 1e-6
 
 
 def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
-    weight, bias = fit_probes(train.clean[draws], train.labels[draws], classes, settings.linear_epochs)
+    weight, bias = fit_probes(drawn(train.clean, draws), train.labels[draws], classes, settings.linear_epochs)
     return queries.clean @ weight.mT + bias[:, None]
 
 
@@ -26,19 +25,24 @@ def fit_probes(features: Tensor, labels: Tensor, classes: int, epochs: int) -> t
     The gradient of the cross-entropy is (softmax - one-hot)' X / N. Written out, with Adam's update,
     a step costs two matrix products and none of autograd's bookkeeping.
     """
-    probes, count, _ = features.shape
-    inputs = F.pad(features, (0, 1), value=1)
-    weight = inputs.new_zeros(probes, classes, inputs.shape[-1])
+    probes, count, width = features.shape
+    weight = features.new_zeros(probes, classes, width + 1)
     mean, square = torch.zeros_like(weight), torch.zeros_like(weight)
     generator = torch.Generator().manual_seed(0)
+    gathered = features.new_empty(probes, min(count, BATCH), width)
     step = 0
     for epoch in range(epochs):
         rate = FIRST_RATE * (LAST_RATE / FIRST_RATE) ** (epoch / max(1, epochs - 1))
-        for rows in torch.randperm(count, generator=generator).to(inputs.device).split(BATCH):
-            batch, truth = (inputs, labels) if count <= BATCH else (inputs.index_select(1, rows), labels[:, rows])
-            error = (weight @ batch.mT).softmax(1)
+        for rows in torch.randperm(count, generator=generator).to(features.device).split(BATCH):
+            batch, truth = features, labels
+            if count > BATCH:
+                batch, truth = gathered[:, : len(rows)], labels[:, rows]
+                for probe in range(probes):  # whole rows copy much faster than a middle dimension does
+                    torch.index_select(features[probe], 0, rows, out=batch[probe])
+            error = torch.baddbmm(weight[..., -1:], weight[..., :-1], batch.mT).softmax(1)
             error.scatter_add_(1, truth[:, None], error.new_full(truth[:, None].shape, -1))
-            gradient = torch.baddbmm(weight, error, batch, beta=WEIGHT_DECAY, alpha=1 / len(rows))
+            gradient = torch.cat([error @ batch, error.sum(2, keepdim=True)], 2)
+            gradient.div_(len(rows)).add_(weight, alpha=WEIGHT_DECAY)
             step += 1
             mean.lerp_(gradient, 0.1)
             square.lerp_(gradient.square_(), 0.001)

@@ -2,20 +2,21 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from actune.evaluation.features import Features
+from actune.evaluation.features import Features, drawn
 from actune.evaluation.settings import EvaluateSettings
 
 
 def scores(train: Features, draws: Tensor, queries: Features, classes: int, settings: EvaluateSettings) -> Tensor:
     assert train.embedded is not None and queries.embedded is not None
-    per_image, per_query = train.embedded.mean(0), queries.embedded[0]
-    templates = torch.stack([class_centres(per_image[rows], train.labels[rows], classes) for rows in draws])
-    return (per_query @ templates.mT).nan_to_num(nan=-torch.inf)
+    per_view = [
+        torch.stack([class_centres(drawn(view, rows), train.labels[rows], classes) for rows in draws])
+        for view in train.embedded
+    ]
+    return (queries.embedded[0] @ torch.stack(per_view).mean(0).mT).nan_to_num(nan=-torch.inf)
 
 
 def class_centres(values: Tensor, labels: Tensor, classes: int) -> Tensor:
     """(classes, dim); NaN for a class without images."""
-    membership = F.one_hot(labels, classes).T.to(values.dtype)
-    return membership @ values / membership.sum(1, keepdim=True)
+    totals = values.new_zeros(classes, values.shape[1]).index_add_(0, labels, values)
+    return totals / labels.bincount(minlength=classes)[:, None]

@@ -35,7 +35,7 @@ class ActPlain(Loss):
             g = gap.detach() if self.g == "batch" else self.held_g
             if g is None:
                 raise ActuneError("With g='dataset', call refresh(batches of embeddings) before the loss.")
-            product = gap * g.to(gap.device)
+            product = gap * g.to(gap.device, non_blocking=True)
         distance, regulariser = alignment(aligned), product.sum((1, 2)).mean()
         self.terms |= {"alignment": distance.detach(), "regulariser": regulariser.detach()}
         return distance + self.weight * regulariser

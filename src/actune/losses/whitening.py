@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from actune.devices import to_device
+
 RIDGE_AFTER_FAILURE = 1e-3
 RIDGE_FOR_FEW_ROWS = 0.1
 
@@ -31,7 +33,7 @@ def whiten_slices(embeddings: Tensor, slice_size: int) -> tuple[Tensor, Tensor]:
     Returns the embeddings, still shuffled, and the share of slices that were singular.
     """
     views, count, dim = embeddings.shape
-    shuffled = embeddings[:, torch.randperm(count).to(embeddings.device, non_blocking=True)]
+    shuffled = embeddings[:, to_device(torch.randperm(count), embeddings.device)]
     if count % slice_size == 0:
         groups = [shuffled.reshape(views, -1, slice_size, dim)]
     else:

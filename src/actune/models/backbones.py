@@ -1,9 +1,13 @@
 """Networks from images to features."""
 
+from itertools import pairwise
+
 from torch import nn
 
 from actune.models.norm_constrained import NormConstrained
 from actune.models.settings import EncoderSettings
+
+FLATTEN = nn.Flatten()
 
 
 def make_backbone(settings: EncoderSettings, input_size: int) -> tuple[nn.Module, int]:
@@ -13,6 +17,17 @@ def make_backbone(settings: EncoderSettings, input_size: int) -> tuple[nn.Module
     if settings.architecture == "norm_constrained":
         return NormConstrained(3 * input_size**2, 8 * settings.width, settings), 8 * settings.width
     return _resnet(settings)
+
+
+def blocks(backbone: nn.Module) -> list[list[nn.Module]]:
+    """Runs of layers that, in turn, do what `backbone` does."""
+    if isinstance(backbone, NormConstrained):
+        return [[backbone]]
+    if isinstance(backbone, nn.Sequential):
+        starts = [position for position, layer in enumerate(backbone) if isinstance(layer, nn.Conv2d)]
+        return [list(backbone)[start:end] for start, end in pairwise([*starts, len(backbone)])]
+    conv, norm, relu, pool, *stages, average, _ = backbone.children()
+    return [[conv, norm, relu, pool], *([block] for stage in stages for block in stage.children()), [average, FLATTEN]]
 
 
 def _small(width: int) -> nn.Module:

@@ -1,5 +1,7 @@
 """An encoder or classifier with its preprocessing, and the heads that pretraining puts on it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -23,6 +25,7 @@ class Network(nn.Module):
         self.backbone, self.width = make_backbone(settings, input_size)
         self.fc: nn.Module = nn.Identity()
         self.classes: list[str] = []
+        self.training_pass: Callable[[nn.Module, Tensor], Tensor] | None = None
         # The norm-constrained network's bounds are stated for inputs in [0, 1].
         plain = settings.architecture == "norm_constrained"
         mean, std = ((0.0,) * 3, (1.0,) * 3) if plain else (IMAGENET_MEAN, IMAGENET_STD)
@@ -43,11 +46,18 @@ class Network(nn.Module):
         return images if images.shape[2:] == size else F.interpolate(images, size, mode="bilinear", antialias=True)
 
     def features(self, images: Tensor) -> Tensor:
-        normalised = (self.resize(images) - self.mean) / self.std
-        return self.backbone(normalised.contiguous(memory_format=torch.channels_last))
+        normalised = ((self.resize(images) - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        if self.training and self.training_pass:
+            return self.training_pass(self.backbone, normalised)
+        return self.backbone(normalised)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc(self.features(images))
+
+
+def on_views(module: nn.Module, views: Tensor) -> Tensor:
+    """One pass over all views together."""
+    return module(views.flatten(0, 1)).unflatten(0, views.shape[:2])
 
 
 def make_head(inputs: int, hidden: int, outputs: int, final_norm: bool = False) -> nn.Sequential:

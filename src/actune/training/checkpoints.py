@@ -1,32 +1,55 @@
-"""The resume checkpoint: everything that `fit` needs to go on, written whole or not at all."""
+"""Resume checkpoints: all that `fit` needs to go on, written whole, checked on reading, and two deep."""
 
+import io
 import os
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from actune.errors import ActuneError, check_format
+from actune.errors import check_format
+from actune.progress import log
 
 FORMAT = 1
 
 
 def save_checkpoint(state: dict[str, Any], path: Path) -> None:
+    content = io.BytesIO()  # torch would turn a full disk into an error about its zip writer
+    torch.save({"format": FORMAT, **state}, content)
     partial = path.with_suffix(".part")
-    with partial.open("wb") as stream:
-        torch.save({"format": FORMAT, **state}, stream)
-        stream.flush()
-        os.fsync(stream.fileno())
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content.getbuffer())
+            stream.flush()
+            os.fsync(stream.fileno())
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+    if path.exists():
+        path.replace(_previous(path))
     partial.replace(path)
 
 
 def load_checkpoint(path: Path) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
-    try:
-        state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-        raise ActuneError(f"The checkpoint {path} is damaged. Delete it to start this job again.") from None
-    check_format(state["format"], FORMAT, path)
-    return state
+    """The newest checkpoint that is whole, if any."""
+    for candidate in (path, _previous(path)):
+        if not candidate.exists():
+            continue
+        try:
+            with zipfile.ZipFile(candidate) as archive:
+                if archive.testzip():  # torch writes checksums, but does not read them
+                    raise zipfile.BadZipFile
+            state: dict[str, Any] = torch.load(candidate, map_location="cpu", weights_only=True)
+        except (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
+            fallback = "the one before it" if candidate == path and _previous(path).exists() else "the start"
+            log.warning("the checkpoint %s is damaged; going back to %s", candidate, fallback)
+            continue
+        check_format(state["format"], FORMAT, candidate)
+        return state
+    return None
+
+
+def _previous(path: Path) -> Path:
+    return path.with_suffix(".previous")

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from actune.data.feeds import FreshViews, clean_images, to_device
+from actune.data.feeds import FreshViews
 from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
-from actune.devices import full_precision
+from actune.data.views import to_float
+from actune.devices import full_precision, to_device
 from actune.evaluation.features import apply_frozen, top1
 from actune.losses.ubgean import label_distance, view_distance
-from actune.models.network import Network
+from actune.models.network import Network, on_views
+from actune.training import team
 from actune.training.loop import Batch, Objective
 from actune.training.probing import attach_probe
 from actune.training.settings import FinetuneSettings
@@ -56,21 +58,19 @@ class Finetuning(Objective):
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         labels = to_device(self.data.labels[batch.indices], self.device)
-        if self.name == "augmented":
-            views = self.feed(batch.indices, batch.epoch)
-            return F.cross_entropy(self.network(views.flatten(0, 1)).float(), labels.repeat(len(views))), {}
-
-        groups = [self._clean(batch.indices)]
-        if self.name == "ubgean":
-            groups += self.feed(batch.indices, batch.epoch).unbind()
+        own = team.shard(batch.indices)
+        groups = [] if self.name == "augmented" else [self._clean(own)]
+        if self.name in ("augmented", "ubgean"):
+            groups += self.feed(own, batch.epoch).unbind()
         elif self.name == "ubgean_semi":
-            others = np.random.default_rng([self.seed, batch.step, 1]).choice(
-                len(self.data), len(labels), replace=False
-            )
+            generator = np.random.default_rng([self.seed, batch.step, 1])
+            others = team.shard(generator.choice(len(self.data), len(labels), replace=False))
             groups += [self._clean(others), *self.feed(others, batch.step).unbind()]
-        logits = self.network(torch.cat(groups)).unflatten(0, (len(groups), -1))
+        logits = team.gather(on_views(self.network, torch.stack(groups)), len(labels)).float()
         with full_precision(self.device):
-            probabilities = logits.float().softmax(-1)
+            if self.name == "augmented":
+                return F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(groups))), {}
+            probabilities = logits.softmax(-1)
             label_term = label_distance(probabilities[0], labels).mean()
             if self.name == "empirical":
                 return label_term, {}
@@ -79,7 +79,7 @@ class Finetuning(Objective):
             return label_term + self.beta * consistency, {"label_term": label_term, "consistency": consistency}
 
     def _clean(self, indices: np.ndarray) -> Tensor:
-        return self.network.resize(clean_images(self.data.images, indices, self.device))
+        return self.network.resize(to_float(self.feed.rows[indices].permute(0, 3, 1, 2)))
 
     def after_epoch(self, epoch: int) -> dict[str, float]:
         row = {}

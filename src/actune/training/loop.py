@@ -1,8 +1,10 @@
 """The one training loop, for pretraining and fine-tuning alike."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,18 +12,23 @@ from torch import Tensor, nn
 
 from actune.devices import autocast, choose_dtype
 from actune.errors import ActuneError
+from actune.models.network import Network
 from actune.progress import log, progress
+from actune.training import team
 from actune.training.checkpoints import load_checkpoint, save_checkpoint
+from actune.training.guards import deferred_stop, explained_lack_of_memory, not_finite
 from actune.training.optimizers import learning_rate, make_optimizer
+from actune.training.passes import training_pass
 from actune.training.settings import FitSettings
 
 History = list[dict[str, float]]  # a row per epoch
 GPU_STEPS_BETWEEN_CHECKS = 50  # reading the loss makes the host wait for the device
+SECONDS_BETWEEN_CHECKPOINTS = 600  # within a long epoch
 
 
 @dataclass(frozen=True)
 class Batch:
-    indices: np.ndarray
+    indices: np.ndarray  # of all processes together
     epoch: int
     step: int
 
@@ -42,6 +49,96 @@ class Objective(nn.Module):
         return {}
 
 
+class Trainer:
+    """An objective with its optimiser and its progress. All randomness derives from seed, epoch and step."""
+
+    def __init__(self, objective: Objective, settings: FitSettings, seed: int) -> None:
+        self.objective, self.settings, self.seed = objective, settings, seed
+        # An epoch leaves out the few images that do not fill a batch; the next leaves out others.
+        self.batch_size = min(settings.batch_size, len(objective.examples))
+        if self.batch_size < max(2, team.size()):
+            raise ActuneError(
+                f"Training needs at least 2 images, and one for each of its `processes`; a batch has {self.batch_size}."
+            )
+        self.steps_per_epoch = len(objective.examples) // self.batch_size
+        self.total = settings.epochs * self.steps_per_epoch
+        self.device = next(objective.parameters()).device
+        self.dtype = choose_dtype(settings.precision, self.device)
+        networks = [module for module in objective.modules() if isinstance(module, Network)]
+        for network in networks:
+            network.training_pass = training_pass(settings)
+        self.forward = team.together(objective, [network.backbone for network in networks])
+        self.optimizer = make_optimizer(objective.parameters(), settings)
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.steps_done = 0
+        self.sums: dict[str, Tensor] = {}  # over this epoch's steps
+        self.history: History = []
+        self._order: np.ndarray | None = None
+
+    def step(self) -> None:
+        """One update. Nothing here makes the host wait for the device."""
+        step = self.steps_done
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if self._order is None or not position:
+            self._order = np.random.default_rng([self.seed, epoch]).permutation(self.objective.examples)
+            self.objective.train()
+        indices = self._order[position * self.batch_size :][: self.batch_size]
+        torch.default_generator.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
+        self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, step, self.steps_per_epoch)
+        if self.settings.compile == "graphs":
+            torch.compiler.cudagraph_mark_step_begin()
+        self.optimizer.zero_grad()
+        with autocast(self.device, self.dtype):
+            loss, scalars = self.forward(Batch(indices, epoch, step))
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.steps_done += 1
+        self.objective.after_step(self.steps_done / self.total)
+        self.sums = {name: self.sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
+
+    def end_epoch(self) -> None:
+        epoch = len(self.history)
+        row = {name: float(value) / self.steps_per_epoch for name, value in self.sums.items()}
+        row |= self.objective.after_epoch(epoch)
+        if share := row.get("singular_slices"):
+            log.warning("%.3g%% of the whitening slices were singular, and were given a ridge", 100 * share)
+        if self.scaler.is_enabled():
+            row["loss_scale"] = scale = self.scaler.get_scale()
+            if scale < (self.history[-1].get("loss_scale", 0) if self.history else 2**16):
+                log.warning("float16 gradients overflowed: those steps were skipped, and the loss scale is %g", scale)
+        log.info("epoch %d/%d: %s", epoch + 1, self.settings.epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
+        self.history.append({"epoch": epoch + 1, **row, "lr": self.optimizer.param_groups[0]["lr"]})
+        self.sums = {}
+
+    def require_finite(self, checkpoint: Path, weights_too: bool) -> None:
+        state = [*self.objective.named_parameters(), *self.objective.named_buffers()] if weights_too else []
+        broken = not_finite(self.sums | dict(state))
+        if weights_too and self.scaler.get_scale() < 2**-10:  # every step is being skipped
+            broken.append("float16 gradients")
+        if broken:
+            kept = f"The last good checkpoint is {checkpoint}." if checkpoint.exists() else "No epoch had finished."
+            raise ActuneError(
+                f"Training diverged in epoch {len(self.history) + 1}, at learning rate "
+                f"{self.optimizer.param_groups[0]['lr']:.3g}: non-finite {', '.join(broken[:3])}. "
+                f"Lower `lr`, lengthen the warm-up, or set `precision: float32`. {kept}"
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).state_dict() for name in ("objective", "optimizer", "scaler")}
+        return parts | {"steps_done": self.steps_done, "sums": self.sums, "history": self.history}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        # A job may resume on another kind of device, and only some have a fused optimiser or a loss scale.
+        for saved, group in zip(state["optimizer"]["param_groups"], self.optimizer.param_groups, strict=True):
+            saved["fused"] = group.get("fused")
+        for name in ("objective", "optimizer", "scaler"):
+            if state[name]:
+                getattr(self, name).load_state_dict(state[name])
+        self.steps_done, self.history = state["steps_done"], state["history"]
+        self.sums = {name: value.to(self.device) for name, value in state["sums"].items()}
+
+
 def fit(
     objective: Objective,
     settings: FitSettings,
@@ -49,61 +146,39 @@ def fit(
     checkpoint: Path,
     on_epoch: Callable[[History], None] = lambda history: None,
 ) -> History:
-    """Trains `objective`, from `checkpoint` if that exists. All randomness derives from seed, epoch and step."""
-    if len(objective.examples) < 2:
-        raise ActuneError(f"Training needs at least 2 images, and there are {len(objective.examples)}.")
-    device = next(objective.parameters()).device
-    dtype = choose_dtype(settings.precision, device)
-    optimizer = make_optimizer(objective.parameters(), settings)
-    scaler = torch.GradScaler(device.type, enabled=dtype == torch.float16)
-    parts = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
-    history: History = []
+    """Trains `objective`, from `checkpoint` if that exists. SIGTERM or Ctrl-C saves it and raises KeyboardInterrupt."""
+    trainer = Trainer(objective, settings, seed)
     if state := load_checkpoint(checkpoint):
-        for name, part in parts.items():
-            part.load_state_dict(state[name])  # type: ignore[attr-defined]
-        history = state["history"]
-        log.info("resuming after epoch %d", len(history))
-        on_epoch(history)
+        trainer.load_state_dict(state)
+        log.info("resuming after epoch %d, at step %d of %d", len(trainer.history), trainer.steps_done, trainer.total)
+        on_epoch(trainer.history)
+    del state
 
-    # An epoch leaves out the few images that do not fill a batch; the next leaves out others.
-    batch_size = min(settings.batch_size, len(objective.examples))
-    steps = len(objective.examples) // batch_size
-    total = settings.epochs * steps
-    with progress("training", total, len(history) * steps) as advance:
-        for epoch in range(len(history), settings.epochs):
-            objective.train()
-            order = np.random.default_rng([seed, epoch]).permutation(objective.examples)
-            sums: dict[str, Tensor] = {}
-            for step, indices in enumerate(order[: steps * batch_size].reshape(steps, -1), epoch * steps):
-                torch.default_generator.manual_seed(int(np.random.SeedSequence([seed, step]).generate_state(1)[0]))
-                rate = optimizer.param_groups[0]["lr"] = learning_rate(settings, step, steps)
-                with autocast(device, dtype):
-                    loss, scalars = objective(Batch(indices, epoch, step))
-                optimizer.zero_grad()
-                scaler.scale(loss).backward()
-                scaler.step(optimizer)
-                scaler.update()
-                objective.after_step((step + 1) / total)
-                sums = {name: sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
-                if device.type == "cpu" or step % GPU_STEPS_BETWEEN_CHECKS == 0:
-                    _require_finite(sums, epoch, rate, checkpoint)
-                advance(1)
-
-            _require_finite(
-                sums | dict(objective.named_parameters()) | dict(objective.named_buffers()), epoch, rate, checkpoint
-            )
-            row = {name: float(value) / steps for name, value in sums.items()} | objective.after_epoch(epoch)
-            history.append({"epoch": epoch + 1, **row, "lr": rate})
-            save_checkpoint({"history": history} | {n: p.state_dict() for n, p in parts.items()}, checkpoint)  # type: ignore[attr-defined]
-            log.info("epoch %d/%d: %s", epoch + 1, settings.epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
-            on_epoch(history)
-    return history
-
-
-def _require_finite(values: dict[str, Tensor], epoch: int, rate: float, checkpoint: Path) -> None:
-    if broken := [name for name, value in values.items() if not value.isfinite().all()]:
-        kept = f"The last good checkpoint, of epoch {epoch}, is {checkpoint}." if epoch else "No epoch had finished."
-        raise ActuneError(
-            f"Training diverged in epoch {epoch + 1}, at learning rate {rate:.3g}: non-finite {', '.join(broken[:3])}. "
-            f"Lower `lr`, lengthen the warm-up, or set `precision: float32`. {kept}"
-        )
+    saved_at = time.monotonic()
+    with (
+        deferred_stop() as stop,
+        explained_lack_of_memory(),
+        progress("training", trainer.total, trainer.steps_done) as advance,
+    ):
+        while trainer.steps_done < trainer.total:
+            trainer.step()
+            advance(1)
+            stopping, ends_epoch = team.anyone(stop.is_set()), trainer.steps_done % trainer.steps_per_epoch == 0
+            saving = stopping or ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            if saving or trainer.device.type == "cpu" or trainer.steps_done % GPU_STEPS_BETWEEN_CHECKS == 0:
+                trainer.require_finite(checkpoint, weights_too=saving)
+            if ends_epoch:
+                trainer.end_epoch()
+            if saving:
+                if team.rank() == 0:
+                    save_checkpoint(trainer.state_dict(), checkpoint)
+                saved_at = time.monotonic()
+            if stopping:
+                team.anyone(True)  # nobody leaves before the checkpoint is written
+                log.warning("stopped and saved at step %d; the same command resumes", trainer.steps_done)
+                raise KeyboardInterrupt
+            if ends_epoch:
+                on_epoch(trainer.history)
+        if team.anyone(stop.is_set()):
+            raise KeyboardInterrupt
+    return trainer.history

@@ -10,10 +10,11 @@ from actune.training.settings import FitSettings
 
 def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings) -> optim.Optimizer:
     trained = [parameter for parameter in parameters if parameter.requires_grad]
+    fused = trained[0].is_cuda  # also lets float16 skip a step without asking the host
     if settings.optimizer == "sgd":
-        return optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay)
+        return optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
     adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
-    return adam(trained, settings.lr, weight_decay=settings.weight_decay, fused=trained[0].is_cuda)
+    return adam(trained, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 
 
 def learning_rate(settings: FitSettings, step: int, steps_per_epoch: int) -> float:

@@ -11,8 +11,9 @@ from actune.data.feeds import ViewFeed, clean_images
 from actune.devices import full_precision
 from actune.evaluation.rank import effective_rank
 from actune.losses.base import Loss
-from actune.models.network import Network, make_head
+from actune.models.network import Network, make_head, on_views
 from actune.progress import log
+from actune.training import team
 from actune.training.loop import Batch, Objective
 from actune.training.settings import PretrainSettings
 
@@ -48,20 +49,20 @@ class Pretraining(Objective):
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         if self.pairs is not None and batch.step % self.settings.loss["refresh_steps"] == 0:
             self._refresh_adversary(self.pairs, batch)
-        views = self.feed(batch.indices, batch.epoch)
-        embeddings = _on_views(self.student, views)
+        views, count = self.feed(team.shard(batch.indices), batch.epoch), len(batch.indices)
+        embeddings = _embed(self.student, views, count)
         self.last_embeddings = embeddings[0].detach()
         if self.predictor is None:
             return self.loss(embeddings), self.loss.terms
-        targets = embeddings if self.teacher is None else _on_views(self.teacher, views)
-        return self.loss(_on_views(self.predictor, embeddings), targets), self.loss.terms
+        targets = embeddings if self.teacher is None else _embed(self.teacher, views, count)
+        return self.loss(on_views(self.predictor, embeddings), targets), self.loss.terms
 
     @torch.no_grad()
     def _refresh_adversary(self, pairs: ViewFeed, batch: Batch) -> None:
         parts = np.array_split(
             np.random.default_rng(batch.step).permutation(self.examples), len(self.examples) // len(batch.indices)
         )
-        embeddings = [_on_views(self.student, pairs(part, batch.epoch)).float() for part in parts]
+        embeddings = [_embed(self.student, pairs(team.shard(part), batch.epoch), len(part)).float() for part in parts]
         with full_precision(embeddings[0].device):
             self.loss.refresh(embeddings)  # type: ignore[operator]
         torch.clear_autocast_cache()  # weights that were cast without gradients must not serve the training pass
@@ -89,9 +90,10 @@ class Pretraining(Objective):
         return {"effective_rank": rank, "collapsing": float(collapsing)}
 
 
-def _on_views(module: nn.Module, views: Tensor) -> Tensor:
-    """One pass over all views together."""
-    return module(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+def _embed(model: nn.Sequential, views: Tensor, count: int) -> Tensor:
+    """Embeddings of all `count` images, from this process's views of some."""
+    network, head = model
+    return on_views(head, team.gather(on_views(network, views), count))
 
 
 def fit_batch_norm(network: Network, head: nn.Module, images: np.ndarray, seed: int) -> None:

@@ -10,6 +10,8 @@ from actune.schema import Count, Natural, NonNegative, Positive, Probability, Se
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
 ObjectiveName = Literal["empirical", "ubgean", "ubgean_semi", "augmented"]
+# These change a result by rounding alone, so changing them makes nothing stale, and a checkpoint resumes.
+HOW_NOT_WHAT = {"processes", "nodes", "activation_checkpointing", "compile"}
 
 
 class FitSettings(Settings):
@@ -22,6 +24,11 @@ class FitSettings(Settings):
     warmup_steps: Natural = 500
     warmup_epochs: Natural = 0
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    # How the steps are computed; see HOW_NOT_WHAT.
+    processes: Count = 1
+    nodes: Count = 1
+    activation_checkpointing: bool = False
+    compile: Literal["none", "kernels", "graphs"] = "none"
 
 
 class PretrainSettings(FitSettings):

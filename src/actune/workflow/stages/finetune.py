@@ -1,9 +1,8 @@
 """Fine-tunes an encoder into a classifier, and scores the epoch that is best on validation."""
 
-from dataclasses import replace
-
 import torch
 
+from actune.data.feeds import FreshViews
 from actune.data.imageset import SPLITS, open_split
 from actune.data.splits import stratified_sample
 from actune.evaluation.diagnostics import measure_bound
@@ -34,7 +33,7 @@ def run(task: Task, finetune: FinetuneSettings, seed: int) -> None:
     scores["chosen_epoch"] = int(objective.chosen_epoch)
     if finetune.bound_images and len(test):
         sample = stratified_sample(test.labels, finetune.bound_images, seed=0)
-        feed = replace(objective.feed, images=test.images, views=1)
+        feed = FreshViews(test.images, objective.feed.recipe, 1, seed, objective.device)
         scores |= measure_bound(objective.chosen, test, sample, feed, finetune.bound_draws)
     task.save_scores([Row("finetune", metric, value, finetune.labels_per_class) for metric, value in scores.items()])
     if "top1" in scores:
