@@ -14,7 +14,7 @@ include: "pipeline/rules/results.smk"
 
 
 onstart:
-    pipeline.pass_on_forcing()
+    pipeline.start()
 
 
 onsuccess:

@@ -1,7 +1,12 @@
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +22,9 @@ from actune.workflow.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+SNAKEMAKE = ("snakemake", "--cores", "8", "all")
+PRETRAIN, FINETUNE = "pretrain/fashion-mini-act-s0", "finetune/fashion-mini-act-ubgean-s0"
+ONE_CHAIN = {"methods": ["act"], "finetune.objectives": ["ubgean"]}
 
 
 def edit_params(root, changes):
@@ -32,14 +40,63 @@ def edit_params(root, changes):
     yaml.dump(params, root / "params.yaml")
 
 
-def command(root, program, *arguments, ok=True, env=None):
-    """Runs a program of this environment, which is deliberately not on PATH. Returns all that it printed."""
+def environment(changes=None):
+    """This environment's programs are deliberately not on its PATH."""
     path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if Path(part) != BIN)
     identity = {f"GIT_{who}_{key}": "test" for who in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+    return os.environ | {"PATH": path} | identity | (changes or {})
+
+
+@contextmanager
+def started(root, program, *arguments, env=None):
+    """A program in the background, in its own process group. `printed()` gives its output so far."""
+    with tempfile.NamedTemporaryFile() as output:
+        process = subprocess.Popen(
+            [BIN / program, *arguments],
+            cwd=root,
+            env=environment(env),
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        process.printed = Path(output.name).read_text
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, process.printed()
+        time.sleep(0.01)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def mlflow(root):
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{root / 'mlflow.db'}")
+
+
+def command(root, program, *arguments, ok=True, env=None):
+    """Returns all that the program printed."""
     done = subprocess.run(
         [BIN / program if (BIN / program).exists() else program, *arguments],
         cwd=root,
-        env=os.environ | {"PATH": path} | identity | (env or {}),
+        env=environment(env),
         text=True,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -25,5 +25,7 @@ rule cache:
     output:
         touch(pipeline.stamp("cache/{cell}")),
     threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("cache/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} cache/{wildcards.cell}"

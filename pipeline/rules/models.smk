@@ -5,6 +5,8 @@ rule pretrain:
     output:
         touch(pipeline.stamp("pretrain/{cell}")),
     threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("pretrain/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} pretrain/{wildcards.cell}"
 
@@ -16,6 +18,8 @@ rule evaluate:
     output:
         touch(pipeline.stamp("evaluate/{cell}")),
     threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("evaluate/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} evaluate/{wildcards.cell}"
 
@@ -27,5 +31,7 @@ rule finetune:
     output:
         touch(pipeline.stamp("finetune/{cell}")),
     threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("finetune/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} finetune/{wildcards.cell}"

@@ -5,6 +5,8 @@ rule select:
     output:
         touch(pipeline.stamp("select/{cell}")),
     threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("select/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} select/{wildcards.cell}"
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -69,15 +70,20 @@ def preset(name: str) -> None:
 @app.command()
 def status() -> None:
     """List each job: current, or stale and why."""
+    from actune.workflow.moving import follow_move
+    from actune.workflow.records import waiting
     from actune.workflow.template import record_code
     from actune.workflow.workspace import Workspace
 
     workspace = Workspace()
     record_code()
+    follow_move()
     width = max(map(len, workspace.jobs))
     for name, reason in workspace.status().items():
         current = "current (skipped)" if workspace.jobs[name].skipped else "current"
         print(f"{name:{width}}  {f'stale: {reason}' if reason else current}")
+    if undelivered := [record for record in waiting() if record.content["status"] != "RUNNING"]:
+        print(f"{len(undelivered)} records wait for MLflow. `actune run tables` or Snakemake delivers them.")
 
 
 @app.command()
@@ -92,6 +98,7 @@ def run(
     from actune.workflow.runner import run_job
     from actune.workflow.workspace import Workspace
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption is handled as Ctrl-C is
     workspace = Workspace()
     engines.prepare_for_dvc(workspace)
     if not run_job(workspace, job, force or engines.engine_forces(job), cores):

@@ -5,42 +5,23 @@ import pytest
 import torch
 from torch import nn
 
-import actune
-from actune.data.feeds import FreshViews, clean_images
+from actune.data.feeds import clean_images
 from actune.data.settings import ViewSettings
 from actune.errors import ActuneError
 from actune.evaluation.diagnostics import measure_bound
 from actune.losses.table import METHODS
 from actune.losses.ubgean import label_distance, view_distance
 from actune.training.checkpoints import load_checkpoint
-from actune.training.finetuning import Finetuning, accuracy
+from actune.training.finetuning import accuracy
+from actune.training.initial import fit_batch_norm, whiten_first_layer
 from actune.training.loop import Batch, fit
+from actune.training.muon import orthogonalise
 from actune.training.optimizers import learning_rate
-from actune.training.pretraining import Pretraining, fit_batch_norm
+from actune.training.pretraining import make_pretraining
 from actune.training.settings import FinetuneSettings, PretrainSettings
 
 from helpers import fashion, tiny_network
-
-CPU = torch.device("cpu")
-
-
-def pretraining(method="act", images=64, loss=None, device=CPU, **changes):
-    torch.manual_seed(0)
-    loss = METHODS[method].schema(**loss or {}).model_dump()
-    small = {"epochs": 3, "batch_size": 32, "views": 2, "hidden_dim": 32, "dim": 8, "loss": loss}
-    settings = PretrainSettings(**METHODS[method].recipe | small | changes)
-    feed = FreshViews(fashion(images).images, ViewSettings(crop_area=[0.5, 1.0]), settings.views, 0, device)
-    pairs = feed if loss.get("g") == "dataset" else None
-    objective = Pretraining(
-        tiny_network().place(device), actune.make_loss(method, **loss), settings, images, feed, pairs
-    )
-    return objective.to(device), settings
-
-
-def finetuning(name, train=None, val=None, **changes):
-    torch.manual_seed(0)
-    settings = FinetuneSettings(**{"epochs": 3, "batch_size": 20} | changes)
-    return Finetuning(tiny_network(), name, settings, train or fashion(60), val, 0), settings
+from objectives import CPU, finetuning, pretraining
 
 
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.loss])
@@ -55,6 +36,7 @@ def test_every_method_lowers_its_loss(method, tmp_path):
         lambda: pretraining(loss={"slice_size": 16}),
         lambda: pretraining(loss={"g": "dataset", "refresh_steps": 3}),
         lambda: pretraining("byol"),
+        lambda: pretraining(optimizer="muon"),
         lambda: pretraining("simsiam", precision="bfloat16"),
         lambda: finetuning("ubgean_semi", val=fashion(30, 100)),
     ],
@@ -121,6 +103,35 @@ def test_the_random_baseline_gets_the_datas_batch_norm_statistics():
     fit_batch_norm(network, nn.Identity(), images, 0)
     batch = clean_images(images, np.arange(128), CPU)
     torch.testing.assert_close(network.eval()(batch), network.train()(batch), atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    values = left.T @ orthogonalise(left * torch.tensor([20.0, 10, 5, 3, 2, 1]) @ right) @ right.T
+    torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
+    assert values.diag().min() > 0.6 and values.diag().max() < 1.3
+
+
+def test_the_whitened_first_layer_gives_uncorrelated_outputs_and_stays():
+    network, images = tiny_network(), fashion(100).images
+    whiten_first_layer(network, images, 0)
+    first = network.backbone[0]
+    outputs = nn.functional.conv2d(network.normalise(clean_images(images, np.arange(100), CPU)), first.weight)
+    rows = outputs.transpose(0, 1).flatten(1)
+    expected = torch.kron(torch.tensor([[1.0, -1], [-1, 1]]), torch.eye(2))
+    torch.testing.assert_close(rows @ rows.T / rows.shape[1], expected, atol=0.01, rtol=0)
+    assert not first.weight.requires_grad
+
+
+def test_early_epochs_train_on_smaller_views(tmp_path):
+    settings = PretrainSettings(epochs=3, batch_size=32, dim=8, early_size=16, optimizer="muon")
+    objective = make_pretraining(network := tiny_network(), "act", settings, fashion(32).images, ViewSettings(), 0)
+    sides = []
+    network.backbone.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[-1]))
+    fit(objective, settings, 0, tmp_path / "checkpoint.pt")
+    network.eval()(torch.rand(1, 3, 16, 16))
+    assert sides == [16, 16, 28, 28]
 
 
 def test_ubgeans_terms_by_hand():

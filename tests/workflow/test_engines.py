@@ -4,29 +4,35 @@ import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
 from actune.workflow.template import create_workspace, preset_text
 from actune.workflow.workspace import Workspace
 
-from helpers import BIN, REPOSITORY, build, command, edit_params, recomputed, run_ids
+from helpers import (
+    FINETUNE,
+    ONE_CHAIN,
+    PRETRAIN,
+    REPOSITORY,
+    SNAKEMAKE,
+    build,
+    command,
+    edit_params,
+    free_port,
+    listening,
+    mlflow,
+    recomputed,
+    run_ids,
+    started,
+    wait_until,
+)
 
-SNAKEMAKE, DVC = ("snakemake", "--cores", "8", "all"), ("dvc", "repro")
+DVC = ("dvc", "repro")
 ENGINES = pytest.mark.parametrize("engine", [SNAKEMAKE, DVC], ids=["snakemake", "dvc"])
-PRETRAIN, FINETUNE = "pretrain/fashion-mini-act-s0", "finetune/fashion-mini-act-ubgean-s0"
-ONE_CHAIN = {"methods": ["act"], "finetune.objectives": ["ubgean"]}
 shares_a_workspace = pytest.mark.xdist_group("built by dvc")
-
-
-def mlflow(root):
-    return MlflowClient(f"sqlite:///{root / 'mlflow.db'}")
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +96,30 @@ def test_nothing_recomputes_after_dvc_or_after_touch(root):
     assert "stale" not in command(root, "actune", "status") and not recomputed(root, before)
 
 
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    """The address of an S3 server on loopback, with a bucket `team`."""
+    import boto3
+
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    port = free_port()
+    with started(tmp_path, "moto_server", "--host", "127.0.0.1", "--port", str(port)) as server:
+        wait_until(lambda: listening(port), server)
+        boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}").create_bucket(Bucket="team")
+        yield f"http://127.0.0.1:{port}"
+
+
 @shares_a_workspace
-def test_nothing_recomputes_after_a_clone_and_a_pull(root, tmp_path):
-    command(root, "dvc", "remote", "add", "--default", "store", tmp_path / "remote")
+@pytest.mark.parametrize("remote", ["folder", "s3"])
+def test_nothing_recomputes_after_a_clone_and_a_pull(root, tmp_path, remote, request):
+    command(
+        root, "dvc", "remote", "add", "--default", "store", "s3://team/x" if remote == "s3" else tmp_path / "remote"
+    )
+    if remote == "s3":
+        command(root, "dvc", "remote", "modify", "store", "endpointurl", request.getfixturevalue("s3"))
     command(root, "dvc", "push")
     command(root, "git", "commit", "--all", "--message", "Add a remote")
     assert not re.search(r"\.npy|\.safetensors|\.db", command(root, "git", "ls-files"))
@@ -134,6 +161,17 @@ def test_forcing_recomputes(root, forced):
 
 
 @shares_a_workspace
+def test_a_moved_workspace_recomputes_nothing_and_mlflow_finds_its_artifacts(root):
+    before, moved = run_ids(root), root.rename(root.with_name("moved here"))
+    assert "Nothing to be done" in command(moved, *SNAKEMAKE) and "up to date" in command(moved, *DVC)
+    command(moved, "actune", "run", "tables", "--force")
+    assert recomputed(moved, before) == {"tables"} and not root.exists()
+    for run in (before["tables"], run_ids(moved)["tables"]):
+        assert mlflow(moved).get_run(run).info.artifact_uri.startswith(str(moved))
+        assert "report.html" in {artifact.path for artifact in mlflow(moved).list_artifacts(run)}
+
+
+@shares_a_workspace
 def test_dvc_shows_metrics_and_plots_and_runs_experiments(root):
     assert "fashion-mini.act.template" in command(root, "dvc", "metrics", "show")
     command(root, "dvc", "plots", "show")
@@ -153,14 +191,13 @@ def test_after_kill_9_the_same_command_resumes_to_the_same_bytes(tmp_path, monke
     shutil.rmtree(folder)
 
     arguments = ("--cores", "8", "--until", job.split("/")[0])
-    engine = subprocess.Popen([BIN / "snakemake", *arguments], start_new_session=True, stderr=subprocess.DEVNULL)
-    while not (checkpoints := list(tmp_path.glob(".actune/scratch/**/checkpoint.pt"))):
-        assert engine.poll() is None
-        time.sleep(0.01)
-    os.killpg(engine.pid, signal.SIGKILL)
-    engine.wait()
+    with started(tmp_path, "snakemake", *arguments) as engine:  # leaving this block is a kill -9
+        wait_until(lambda: list(tmp_path.glob(".actune/scratch/**/checkpoint.pt")), engine)
     assert not folder.exists()
-    killed_run = checkpoints[0].with_name("run-id").read_text()
+    [killed_run] = [
+        run.info.run_id
+        for run in mlflow(tmp_path).search_runs(["1"], f"status = 'RUNNING' and attributes.run_name = '{job}'")
+    ]
 
     assert "resuming after epoch" in command(tmp_path, "snakemake", *arguments)
     assert unbroken and {path.name: path.read_bytes() for path in folder.glob("*.safetensors")} == unbroken

@@ -41,12 +41,25 @@ class ViewFeed(Protocol):
 
 
 class FreshViews:
-    def __init__(self, images: np.ndarray, recipe: ViewSettings, views: int, seed: int, device: torch.device) -> None:
-        self.images, self.recipe, self.views, self.seed = images, recipe, views, seed
+    """`early` is a size, and the number of first epochs whose views have that size instead."""
+
+    def __init__(
+        self,
+        images: np.ndarray,
+        recipe: ViewSettings,
+        views: int,
+        seed: int,
+        device: torch.device,
+        early: tuple[int, int] | None = None,
+    ) -> None:
+        self.images, self.recipe, self.views, self.seed, self.early = images, recipe, views, seed, early
         self.rows = DeviceRows(images, device)
 
     def __call__(self, indices: np.ndarray, epoch: int) -> Tensor:
-        return render_views(self.rows[indices], indices, self.recipe, self.views, self.seed, epoch)
+        recipe = self.recipe
+        if self.early and epoch < self.early[1]:
+            recipe = recipe.model_copy(update={"size": self.early[0]})
+        return render_views(self.rows[indices], indices, recipe, self.views, self.seed, epoch)
 
 
 class CachedViews:

@@ -45,22 +45,22 @@ def open_split(dataset: Path, split: str) -> ImageSet:
 
 def create_array(path: Path, shape: tuple[int, ...]) -> np.memmap:
     array: np.memmap = np.lib.format.open_memmap(path, mode="w+", dtype=np.uint8, shape=shape)
-    _reserve(path, path.stat().st_size)
+    with path.open("r+b") as stream:
+        _reserve(stream.fileno(), path.stat().st_size)
     return array
 
 
 def temporary_floats(shape: tuple[int, ...]) -> np.ndarray:
     """float32, in a file that goes when the array does."""
-    with tempfile.NamedTemporaryFile() as backing:
-        _reserve(Path(backing.name), 4 * math.prod(shape))
+    with tempfile.TemporaryFile(dir=".") as backing:  # /tmp is often in memory itself
+        _reserve(backing.fileno(), 4 * math.prod(shape))
         return np.memmap(backing, np.float32, "w+", shape=shape)
 
 
-def _reserve(path: Path, size: int) -> None:
+def _reserve(descriptor: int, size: int) -> None:
     """On a full disk this raises an error, where writing to a mapped hole would kill the process."""
     if hasattr(os, "posix_fallocate"):
-        with path.open("r+b") as stream:
-            os.posix_fallocate(stream.fileno(), 0, size)
+        os.posix_fallocate(descriptor, 0, size)
 
 
 def create_split(dataset: Path, split: str, labels: np.ndarray, side: int) -> np.memmap:

@@ -45,11 +45,13 @@ class Network(nn.Module):
         size = (self.input_size, self.input_size)
         return images if images.shape[2:] == size else F.interpolate(images, size, mode="bilinear", antialias=True)
 
+    def normalise(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
     def features(self, images: Tensor) -> Tensor:
-        normalised = ((self.resize(images) - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        if self.training and self.training_pass:
-            return self.training_pass(self.backbone, normalised)
-        return self.backbone(normalised)
+        if self.training and self.training_pass:  # the loop gives views at the size that it means
+            return self.training_pass(self.backbone, self.normalise(images))
+        return self.backbone(self.normalise(self.resize(images)))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc(self.features(images))

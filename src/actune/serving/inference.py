@@ -44,5 +44,5 @@ def run_on_files(
                     paths.append(str(path))
                     images.append(outcome)
             if paths:
-                outputs = apply_frozen(network, np.stack(images), then=network.fc if classify else None)
+                outputs = apply_frozen(network, np.stack(images), then=network.fc if classify else torch.nn.Identity())
                 yield paths, (outputs.softmax(1) if classify else outputs).cpu().numpy()

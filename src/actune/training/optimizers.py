@@ -5,11 +5,14 @@ from collections.abc import Iterable
 
 from torch import nn, optim
 
+from actune.training.muon import Muon
 from actune.training.settings import FitSettings
 
 
 def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings) -> optim.Optimizer:
     trained = [parameter for parameter in parameters if parameter.requires_grad]
+    if settings.optimizer == "muon":
+        return Muon(trained, settings.lr, settings.weight_decay)
     fused = trained[0].is_cuda  # also lets float16 skip a step without asking the host
     if settings.optimizer == "sgd":
         return optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)

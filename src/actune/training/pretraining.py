@@ -2,24 +2,28 @@
 
 import copy
 import math
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actune.data.feeds import ViewFeed, clean_images
+from actune.data.feeds import CachedViews, FreshViews, ViewFeed
+from actune.data.settings import ViewSettings
 from actune.devices import full_precision
 from actune.evaluation.rank import effective_rank
 from actune.losses.base import Loss
+from actune.losses.table import make_loss
 from actune.models.network import Network, make_head, on_views
 from actune.progress import log
 from actune.training import team
+from actune.training.initial import whiten_first_layer
 from actune.training.loop import Batch, Objective
 from actune.training.settings import PretrainSettings
 
 COLLAPSED_RANK = 3
 COLLAPSED_SPREAD = 0.02
-BATCH_NORM_IMAGES = 10_000
 
 
 class Pretraining(Objective):
@@ -96,9 +100,25 @@ def _embed(model: nn.Sequential, views: Tensor, count: int) -> Tensor:
     return on_views(head, team.gather(on_views(network, views), count))
 
 
-def fit_batch_norm(network: Network, head: nn.Module, images: np.ndarray, seed: int) -> None:
-    """Makes an untrained encoder a fair baseline: without these statistics it scores far too low."""
-    sample = np.random.default_rng(seed).permutation(len(images))[:BATCH_NORM_IMAGES]
-    parts = np.array_split(sample, max(1, len(sample) // 128))
-    batches = (clean_images(images, part, network.mean.device) for part in parts)
-    torch.optim.swa_utils.update_bn(batches, nn.Sequential(network, head))
+def make_pretraining(
+    network: Network,
+    method: str,
+    settings: PretrainSettings,
+    images: np.ndarray,
+    recipe: ViewSettings,
+    seed: int,
+    rounds: Sequence[np.ndarray] = (),
+) -> Pretraining:
+    """`rounds` is the pair cache, for settings that read it."""
+    device = network.mean.device
+    if settings.whiten_first_layer:
+        whiten_first_layer(network, images, seed)
+    feed: ViewFeed
+    if settings.view_source == "cached":
+        feed = CachedViews(rounds[: settings.cached_rounds], settings.views, device)
+    else:
+        early = (settings.early_size, 2 * settings.epochs // 3) if settings.early_size else None
+        feed = FreshViews(images, recipe, settings.views, seed, device, early)
+    pairs = CachedViews(rounds, 2, device) if settings.loss.get("g") == "dataset" else None
+    loss = cast(Loss, make_loss(method, **settings.loss))
+    return Pretraining(network, loss, settings, len(images), feed, pairs).to(device)

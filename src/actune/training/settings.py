@@ -4,11 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from actune.data.settings import AreaRange, ViewSettings
+from actune.data.settings import AreaRange, Side, ViewSettings
 from actune.models.settings import EncoderSettings
 from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
+Optimizer = Literal["adam", "adamw", "sgd", "muon"]
+Schedule = Literal["steps", "cosine", "constant"]
 ObjectiveName = Literal["empirical", "ubgean", "ubgean_semi", "augmented"]
 # These change a result by rounding alone, so changing them makes nothing stale, and a checkpoint resumes.
 HOW_NOT_WHAT = {"processes", "nodes", "activation_checkpointing", "compile"}
@@ -17,10 +19,10 @@ HOW_NOT_WHAT = {"processes", "nodes", "activation_checkpointing", "compile"}
 class FitSettings(Settings):
     epochs: Count = 1000
     batch_size: AtLeastTwo = 256
-    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     lr: Positive = 3e-3
     weight_decay: NonNegative = 1e-6
-    schedule: Literal["steps", "cosine", "constant"] = "steps"
+    schedule: Schedule = "steps"
     warmup_steps: Natural = 500
     warmup_epochs: Natural = 0
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -37,6 +39,8 @@ class PretrainSettings(FitSettings):
     views: AtLeastTwo = 4
     view_source: Literal["fresh", "cached"] = "fresh"
     cached_rounds: Count | None = None
+    early_size: Side | None = None
+    whiten_first_layer: bool = False
     hidden_dim: Count = 1024
     dim: Count = 64
     final_norm: bool = False
@@ -56,9 +60,9 @@ class FinetuneViews(ViewSettings):
 class FinetuneSettings(FitSettings):
     epochs: Count = 100
     batch_size: AtLeastTwo = 200
-    optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
+    optimizer: Optimizer = "adamw"
     weight_decay: NonNegative = 1e-4
-    schedule: Literal["steps", "cosine", "constant"] = "cosine"
+    schedule: Schedule = "cosine"
     warmup_steps: Natural = 0
     warmup_epochs: Natural = 5
     objectives: list[ObjectiveName] = Field(default=["empirical", "ubgean"])

@@ -7,13 +7,19 @@ import math
 import os
 import re
 import shlex
+import signal
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from actune.errors import ActuneError
+from actune.workflow.gpus import visible_gpus
 from actune.workflow.hashing import digest, write_whole
+from actune.workflow.moving import follow_move
+from actune.workflow.records import deliver_waiting
 from actune.workflow.runner import available_cores
 from actune.workflow.template import record_code
 from actune.workflow.workspace import STATE, Workspace
@@ -37,8 +43,11 @@ class Pipeline:
                     "or use `actune preset NAME` or `dvc exp run -S key=value`."
                 )
             self.workspace = Workspace()
+            self.gpus_here = len(visible_gpus()) if self.workspace.params.runtime.device != "cpu" else 0
             if workflow.is_main_process:
                 record_code()
+                follow_move()
+                deliver_waiting()
                 self._synchronise_stamps()
         except ActuneError as error:
             sys.exit(f"Error: {error}")  # Snakemake would add a traceback to an exception
@@ -63,21 +72,59 @@ class Pipeline:
         ]
 
     def threads(self) -> int:
-        """A job's share of --cores, such that no more jobs run at once than the machine has cores for."""
+        """A job's share of --cores, such that no more jobs run at once than the machine has cores or GPUs for."""
         offered = self.workflow.resource_settings.cores or available_cores()
         usable = min(offered, available_cores())
-        at_once = usable // min(usable, self.workspace.params.runtime.threads or usable)
+        at_once = usable // min(
+            usable, self.workspace.params.runtime.threads or max(1, usable // (self.gpus_here or 1))
+        )
         return max(1, math.floor(offered / at_once))
 
-    def pass_on_forcing(self) -> None:
-        """For `onstart`. Without this, a forced job would find its manifest valid and do nothing."""
+    def gpus(self, name: str) -> Callable[[Any], int]:
+        """A resource function, for names as in `inputs`. A cluster is asked for GPUs only by `device: cuda`."""
+
+        def count(wildcards: Any) -> int:
+            job = self.workspace.job(name.format(**wildcards))
+            wanted = 0 if job.skipped else job.spread.processes // job.spread.nodes
+            if self.workflow.local_exec:
+                return min(wanted, self.gpus_here)  # the job itself explains a shortage
+            return wanted if self.workspace.params.runtime.device == "cuda" else 0
+
+        return count
+
+    def start(self) -> None:
+        """For `onstart`."""
+        # Without this, a forced job would find its manifest valid and do nothing.
         dag = self.workflow.dag
         outputs = [output for job in dag.needrun_jobs() if dag.reason(job).forced for output in job.output]
         os.environ[FORCED_JOBS] = " ".join(Path(output).relative_to(STAMPS).as_posix() for output in outputs)
 
+        if self.workflow.local_exec and self.gpus_here and "gpu" not in self.workflow.global_resources:
+            self.workflow.register_resource("gpu", self.gpus_here)  # without a total, the rules' counts limit nothing
+
+        # On SIGTERM Snakemake waits for its jobs to end, which may be days.
+        snakemakes_own = signal.getsignal(signal.SIGTERM)
+
+        def stop_jobs_too(number: int, frame: Any) -> None:
+            if callable(snakemakes_own):
+                snakemakes_own(number, frame)
+            _stop_own_jobs()
+
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, stop_jobs_too)
+
     def print_summary(self) -> None:
         if not self.workspace.status()["tables"]:
             print(summary(self.workspace))
+
+
+def _stop_own_jobs() -> None:
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline()[1:4] == ["-m", "actune", "run"]:
+                child.terminate()
 
 
 def summary(workspace: Workspace) -> str:

@@ -6,13 +6,22 @@ from pathlib import Path
 from actune.data.settings import CacheSettings
 from actune.errors import ActuneError
 from actune.models.settings import WEIGHT_FILE_SUFFIXES
-from actune.training.settings import PretrainSettings
+from actune.training.settings import FitSettings, PretrainSettings
 
 
 def check_out_of_harms_way(paths: tuple[Path, ...], rewritten: list[str]) -> None:
     for path, folder in product(paths, rewritten):
         if path.resolve().is_relative_to(Path(folder).resolve()):
             raise ActuneError(f"params.yaml names {path}, but runs rewrite {folder}/. Move or copy it elsewhere.")
+
+
+def check_spread(section: str, settings: FitSettings) -> None:
+    if settings.processes % settings.nodes:
+        raise ActuneError(
+            f"{section}.processes counts those of all nodes, so it must be a multiple of {section}.nodes."
+        )
+    if settings.processes > settings.batch_size:
+        raise ActuneError(f"{section}.processes is above batch_size, {settings.batch_size}, which they share.")
 
 
 def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: CacheSettings) -> None:
@@ -39,6 +48,10 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
         raise refuse(f"cached_rounds is {settings.cached_rounds}, and cache.rounds is only {cache.rounds}.")
     if settings.view_source == "cached" and settings.views > cache.views:
         raise refuse(f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}.")
+    if settings.early_size and (settings.view_source == "cached" or encoder.architecture == "norm_constrained"):
+        raise refuse("early_size needs fresh views and a convolutional encoder. Set it to null.")
+    if settings.whiten_first_layer and (encoder.weights or encoder.architecture == "norm_constrained"):
+        raise refuse("whiten_first_layer needs a convolutional encoder that starts without weights.")
 
     if base == "pretrained" and not encoder.weights:
         raise refuse("encoder.weights is not set. Name public weights, such as 'timm/resnet18.a1_in1k'.")

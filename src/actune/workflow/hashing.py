@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,11 @@ def write_whole(path: Path, text: str) -> None:
     """Readers see the old file or the new one; a file that DVC has hard-linked is not written through."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class FileHashes:
@@ -42,5 +46,6 @@ class FileHashes:
 
     def save(self) -> None:
         if self.changed:
-            write_whole(self.store, json.dumps(self.known))
+            with suppress(OSError):  # only a cache, and the disk may be full
+                write_whole(self.store, json.dumps(self.known))
             self.changed = False

@@ -33,6 +33,8 @@ class RuntimeSettings(Settings):
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count | None = None
+    launcher: str = "srun --nodes={nodes} --ntasks={nodes} --ntasks-per-node=1"  # runs a command on every node
+    first_node: str | None = None
 
 
 class SelectSettings(Settings):

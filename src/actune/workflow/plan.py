@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from actune.data.datasets.table import DATASETS
 from actune.errors import ActuneError, unknown
 from actune.losses.table import METHODS
 from actune.models.settings import WEIGHT_FILE_SUFFIXES, EncoderSettings
-from actune.workflow.feasibility import check_out_of_harms_way, check_pretraining
+from actune.workflow.feasibility import check_out_of_harms_way, check_pretraining, check_spread
 from actune.workflow.params import Params
 from actune.workflow.resolve import Cell, base_method, check_layers, pretrain_settings, section, skipped
 from actune.workflow.template import TEMPLATE
@@ -23,6 +23,11 @@ IMAGES_AND_LABELS = "*.npy dataset.json"
 class Input:
     job: str
     reads: str = "*"  # patterns of the files that matter; changes to the others make nothing stale
+
+
+class Spread(NamedTuple):
+    processes: int  # on all nodes together
+    nodes: int
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,11 @@ class Job:
     @property
     def name(self) -> str:
         return f"{self.stage}/{self.cell}" if self.cell else self.stage
+
+    @property
+    def spread(self) -> Spread:
+        training = self.settings.get(self.stage) if self.stage in ("pretrain", "finetune") else None
+        return Spread(training.processes, training.nodes) if training else Spread(1, 1)
 
 
 def plan(params: Params) -> dict[str, Job]:
@@ -57,6 +67,8 @@ def plan(params: Params) -> dict[str, Job]:
     by_name: dict[str, Job] = {}
     for job in jobs:
         check_out_of_harms_way(job.outside, [*DATA_FOLDERS.values(), "results", ".actune"])
+        if job.spread != (1, 1):
+            check_spread(job.stage, job.settings[job.stage])
         if by_name.setdefault(job.name, job) is not job:
             raise ActuneError(f"Two jobs would be called {job.name}. List each name once, or rename one.")
     return by_name

@@ -1,26 +1,28 @@
 """Running a job: lock it, check it, work in a scratch folder, and publish by renaming."""
 
-import importlib
-import logging
+import errno
 import os
 import platform
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from actune import progress
 from actune.errors import ActuneError
 from actune.progress import log
 from actune.workflow.hashing import digest
+from actune.workflow.joblog import job_log
+from actune.workflow.launch import run_in_processes
+from actune.workflow.moving import follow_move
 from actune.workflow.plan import Job
 from actune.workflow.publishing import publish
+from actune.workflow.records import deliver_waiting, note_address, recording
 from actune.workflow.task import Task, read_scores
-from actune.workflow.workspace import STATE, Manifest, Workspace, write_manifest
+from actune.workflow.workspace import STATE, Manifest, Workspace, job_lock, write_manifest
 
 RECORDED_VERSIONS = ("actune", "torch", "torchvision", "numpy", "pillow")
 
@@ -45,6 +47,8 @@ def run_job(workspace: Workspace, name: str, force: bool = False, cores: int | N
         ran[job.name] = bool(reason)
 
     try:
+        follow_move()
+        deliver_waiting()
         ensure(workspace.job(name))
     finally:
         workspace.hashes.save()
@@ -53,7 +57,7 @@ def run_job(workspace: Workspace, name: str, force: bool = False, cores: int | N
 
 @contextmanager
 def _lock(job: Job) -> Iterator[None]:
-    lock = FileLock(STATE / "locks" / f"{job.folder.as_posix().replace('/', '-')}.lock")
+    lock = job_lock(job.folder)
     try:
         lock.acquire(timeout=2)
     except Timeout:
@@ -69,71 +73,57 @@ def _execute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
     identity = workspace.identity(job)
     # Both engines may delete outputs before they run, so unfinished work lives where neither looks.
     scratch = STATE / "scratch" / job.folder / digest(identity)[:16]
-    out = scratch / "out"
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir(parents=True)
-    if job.skipped:
-        write_manifest(out, {"job": job.name, "outputs": {}, "mlflow": {}}, identity)
-        publish(workspace, job, out)
-    else:
-        with _job_log(job, Path("logs", workspace.params.name, f"{job.name}.log")):
-            log.info("starting (%s)", reason)
-            _run_stage(workspace, job, identity, scratch, threads)
+    out, key = scratch / "out", scratch / "record"
+    published = key.exists() and key.read_text() == (workspace.manifest(job) or {}).get("mlflow", {}).get("record")
+    shutil.rmtree(scratch if published else out, ignore_errors=True)
+    try:
+        out.mkdir(parents=True)
+        if job.skipped:
+            write_manifest(out, {"job": job.name, "outputs": {}, "mlflow": {}}, identity)
+            publish(workspace, job, out)
+        else:
+            with job_log(job.name, workspace.log_file(job)):
+                log.info("starting (%s)", reason)
+                _run_stage(workspace, job, identity, scratch, threads)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        shutil.rmtree(out, ignore_errors=True)
+        raise ActuneError(
+            f"The disk is full, so {job.name} stopped. Earlier results are intact. "
+            "Free some space, and the same command resumes."
+        ) from None
     shutil.rmtree(scratch)
 
 
 def _run_stage(workspace: Workspace, job: Job, identity: Manifest, scratch: Path, threads: int) -> None:
-    from actune.workflow.tracking import track  # MLflow and torch stay off the path that has nothing to do
-
     started = time.monotonic()
-    with track(workspace, job, identity, scratch) as run:
-        task = Task(workspace, job, scratch / "out", scratch / "checkpoint.pt", threads, run.log_history)
-        importlib.import_module(f"actune.workflow.stages.{job.stage}").run(task, **job.settings)
+    with recording(workspace, job, identity, scratch) as record, ExitStack() as leases:
+        task = Task(workspace, job, scratch / "out", scratch / "checkpoint.pt", threads, record.log_history, leases)
+        if job.spread.processes > 1:
+            run_in_processes(task)
+        else:
+            task.run_stage()
         files = sorted(path for path in task.out.rglob("*") if path.is_file())
         details: Manifest = {
             "job": job.name,
             "outputs": {path.relative_to(task.out).as_posix(): workspace.hashes(path) for path in files},
-            "mlflow": {"run_id": run.id, "experiment_id": run.experiment_id},
+            "mlflow": record.address,
             "versions": {"python": platform.python_version()} | {name: version(name) for name in RECORDED_VERSIONS},
             "runtime": {
                 "device": task.device_used,
+                "processes": job.spread.processes,
                 "threads": threads,
                 "seconds": round(time.monotonic() - started, 1),
             },
         }
-        if (task.out / "MLmodel").exists():
-            details["mlflow"]["model_uri"] = run.log_model(task.out)
         write_manifest(task.out, details, identity)
-        run.log_results(read_scores(task.out), [task.out / "manifest.json", *task.artifacts], task.device_used)
-    publish(workspace, job, task.out)
+        model = task.out if (task.out / "MLmodel").exists() else None
+        artifacts = [task.out / "manifest.json", *task.artifacts]
+        record.log_results(read_scores(task.out), artifacts, model, task.device_used)
+        record.end("FINISHED")
+        publish(workspace, job, task.out)
+    if record.deliver():
+        note_address(job.folder, record)
+        record.discard()
     log.info("finished in %.0f s", time.monotonic() - started)
-
-
-class _Screen(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        progress.console.print(self.format(record), style="yellow" if record.levelno > logging.INFO else None)
-
-
-@contextmanager
-def _job_log(job: Job, path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    to_file, to_screen = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"), _Screen()
-    to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    to_screen.setFormatter(logging.Formatter(f"[{job.name}] %(message)s"))
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [to_file, to_screen], False
-    # Two bars on one terminal would overwrite each other.
-    terminal = FileLock(STATE / "locks" / "terminal.lock")
-    with suppress(Timeout):
-        terminal.acquire(blocking=False)
-    progress.bars_allowed = terminal.is_locked
-    try:
-        yield
-    except Exception as error:
-        log.removeHandler(to_screen)  # the command line shows the error
-        log.error("%s", error, exc_info=not isinstance(error, ActuneError))
-        raise
-    finally:
-        terminal.release()
-        to_file.close()
-        log.handlers, log.propagate = [], True

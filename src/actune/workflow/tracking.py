@@ -2,71 +2,53 @@
 
 import logging
 import os
-import platform
 import re
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from functools import cache
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
 from filelock import FileLock
 
-from actune.errors import ActuneError
-from actune.evaluation.rows import Row
-from actune.workflow.hashing import write_whole
-from actune.workflow.plan import Job
-from actune.workflow.workspace import STATE, Manifest, Workspace
+from actune.workflow.moving import DATABASE
+from actune.workflow.workspace import STATE
 
-# MLflow reads these as it is imported. Its default retries would wait four minutes for a server that is down.
+# MLflow's own retries would wait four minutes for a server that is down, and could create a run twice.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 from mlflow import MlflowClient
-from mlflow.entities import LoggedModelOutput, Metric, Param
-from mlflow.exceptions import MlflowException
+from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
-MOST_LINKS = 40  # a tag holds 8,000 characters; cells.csv lists every run behind the tables
+KEY_TAG = "actune.record"
 
 
-class Run:
-    def __init__(self, client: MlflowClient, run_id: str) -> None:
-        self.client, self.id = client, run_id
-        record = client.get_run(run_id)
-        self.experiment_id = record.info.experiment_id
-        self.epochs_logged = int(record.data.metrics.get("epoch", 0))
-
-    def log_history(self, history: list[dict[str, float]]) -> None:
-        """Sends the epochs that MLflow lacks, so that a resumed job neither loses nor doubles a point."""
-        for row in history[self.epochs_logged :]:
-            self._log_metrics(row, step=int(row["epoch"]))
-        self.epochs_logged = len(history)
-
-    def log_results(self, rows: list[Row], artifacts: list[Path], device: str) -> None:
-        draws = defaultdict(list)
-        for row in rows:
-            shots = f"{row.shots}_shots" if row.shots and row.protocol != "finetune" else ""
-            draws["/".join(filter(None, [row.protocol or "encoder", shots, row.metric]))].append(row.value)
-        self._log_metrics({name: fmean(values) for name, values in draws.items()}, step=0)
-        self.client.set_tag(self.id, "device", device)
-        for path in artifacts:
-            self.client.log_artifact(self.id, str(path))
-
-    def log_model(self, folder: Path) -> str:
-        """Returns the address that `mlflow.pyfunc.load_model` takes."""
-        model = self.client.create_logged_model(self.experiment_id, "model", source_run_id=self.id)
-        self.client.log_model_artifacts(model.model_id, str(folder))
-        self.client.log_outputs(self.id, [LoggedModelOutput(model.model_id, 0)])
-        self.client.finalize_logged_model(model.model_id, "READY")
-        return f"models:/{model.model_id}"
-
-    def _log_metrics(self, values: dict[str, float], step: int) -> None:
-        now = int(time.time() * 1000)
-        self.client.log_batch(self.id, [Metric(name, value, now, step) for name, value in values.items()])
+def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
+    """Brings the record's run up to date, and fills in `address`. Sending again, after any failure, doubles nothing."""
+    client = _connect(os.environ.get("MLFLOW_TRACKING_URI") or _local_database())
+    run = client.get_run(address["run_id"]) if address["run_id"] else _open_run(client, record, address["record"])
+    run_id = run.info.run_id
+    address |= {"run_id": run_id, "experiment_id": run.info.experiment_id}
+    for epoch in record["epochs"][int(run.data.metrics.get("epoch", 0)) :]:
+        step = int(epoch["values"]["epoch"])
+        client.log_batch(run_id, [Metric(name, value, epoch["time"], step) for name, value in epoch["values"].items()])
+    if record["status"] == "RUNNING":
+        return
+    scores = {name: value for name, value in record["scores"].items() if name not in run.data.metrics}
+    client.log_batch(
+        run_id,
+        [Metric(name, value, record["ended"], 0) for name, value in scores.items()],
+        tags=[RunTag(name, value) for name, value in record["tags"].items()],
+    )
+    if record["status"] == "FINISHED":
+        client.log_artifacts(run_id, str(folder / "artifacts"))
+        if (folder / "model").exists():
+            address["model_uri"] = _log_model(client, run, folder / "model")
+    client.set_terminated(run_id, record["status"], record["ended"])
 
 
 def describe_model(folder: Path) -> None:
@@ -81,73 +63,70 @@ def describe_model(folder: Path) -> None:
     (folder / "requirements.txt").write_text(requirements)
 
 
-@contextmanager
-def track(workspace: Workspace, job: Job, identity: Manifest, scratch: Path) -> Iterator[Run]:
-    """The run whose id lies in `scratch`, beside the checkpoint, or else a new one."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').absolute()}"
-    try:
-        # Processes that create the database at the same moment crash.
-        with FileLock(STATE / "locks" / "mlflow.lock"):
-            client = MlflowClient(uri)
-            experiment_id = _experiment(client, workspace.params.name)
-        _close_abandoned_runs(client, scratch)
-        run = _resume(client, scratch) or _create(client, experiment_id, workspace, job, scratch)
-        params = [
-            Param(re.sub(r"[^\w. -]+", "_", key), str(value)[:6000]) for key, value in identity["settings"].items()
-        ]
-        client.log_batch(run.id, params=params)
-        client.set_tag(run.id, "host", platform.node())
-        try:
-            yield run
-        except BaseException as error:
-            with suppress(MlflowException):
-                client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
-            raise
-        client.set_terminated(run.id)
-    except MlflowException as error:
-        raise ActuneError(
-            f"MLflow failed: {error.message}\nCheck MLFLOW_TRACKING_URI, or unset it to record in mlflow.db. "
-            "The same command resumes the job."
-        ) from None
+@cache
+def _connect(uri: str) -> MlflowClient:
+    with FileLock(STATE / "locks" / "mlflow.lock"):  # processes that set up a database at the same moment crash
+        return MlflowClient(uri)
+
+
+def _local_database() -> str:
+    with FileLock(STATE / "locks" / "mlflow.lock"):
+        if not DATABASE.exists():  # made aside, since MLflow cannot open one that it was killed while making
+            shutil.rmtree(aside := STATE / "new-database", ignore_errors=True)
+            (draft := aside / str(os.getpid())).mkdir(parents=True)
+            MlflowClient(f"sqlite:///{draft.absolute() / DATABASE}")
+            shutil.move(draft / DATABASE, DATABASE)
+            shutil.rmtree(aside)
+    return f"sqlite:///{DATABASE.absolute()}"
+
+
+def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
+    experiment_id = _experiment(client, record["experiment"])
+    run = _find(client, experiment_id, key)
+    if run is None:
+        tags = {KEY_TAG: key, "folder": record["folder"], "mlflow.source.name": f"actune run {record['name']}"}
+        tags |= record["tags"] | _links(client, experiment_id, record["upstream"])
+        run = client.create_run(experiment_id, record["started"], tags, record["name"])
+    else:
+        client.update_run(run.info.run_id, status="RUNNING")
+    params = [Param(re.sub(r"[^\w. -]+", "_", name), str(value)[:6000]) for name, value in record["params"].items()]
+    client.log_batch(run.info.run_id, params=params)
+    return run
+
+
+def _find(client: MlflowClient, experiment_id: str, key: str) -> Run | None:
+    return next(iter(client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")), None)
+
+
+def _links(client: MlflowClient, experiment_id: str, upstream: dict[str, Any]) -> dict[str, str]:
+    tags, lines = {}, []
+    for role, source in upstream.items():
+        if not source["run_id"] and (late := _find(client, experiment_id, source["record"])):
+            source = source | {"run_id": late.info.run_id, "experiment_id": experiment_id}
+        if source["run_id"]:
+            tags[f"upstream.{role}"] = source["run_id"]
+            lines.append(f"- [{source['job']}](#/experiments/{source['experiment_id']}/runs/{source['run_id']})")
+    return tags | {"mlflow.note.content": "\n".join(["Made from:", "", *lines])[:8000]} if lines else {}
 
 
 def _experiment(client: MlflowClient, name: str) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        # Tells the UI that the experiment holds training runs, not traces.
-        return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+    with FileLock(STATE / "locks" / "mlflow.lock"):
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            # Tells the UI that the experiment holds training runs, not traces.
+            return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)
 
 
-def _close_abandoned_runs(client: MlflowClient, scratch: Path) -> None:
-    """A job that was killed, and then given other settings, would stay RUNNING for ever."""
-    for marker in scratch.parent.glob("*/run-id"):
-        with suppress(MlflowException):
-            if marker.parent != scratch and client.get_run(marker.read_text()).info.status == "RUNNING":
-                client.set_terminated(marker.read_text(), "KILLED")
-
-
-def _resume(client: MlflowClient, scratch: Path) -> Run | None:
-    try:
-        run_id = (scratch / "run-id").read_text()
-        client.update_run(run_id, status="RUNNING")
-    except (FileNotFoundError, MlflowException):  # a first start, or the run has been deleted
-        return None
-    return Run(client, run_id)
-
-
-def _create(client: MlflowClient, experiment_id: str, workspace: Workspace, job: Job, scratch: Path) -> Run:
-    tags = {"stage": job.stage, "folder": str(job.folder), "mlflow.source.name": f"actune run {job.name}"}
-    tags |= {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
-    links = []
-    for role, source in list(job.inputs.items())[-MOST_LINKS:]:
-        if upstream := (workspace.manifest(workspace.jobs[source.job]) or {}).get("mlflow"):
-            tags[f"upstream.{role}"] = upstream["run_id"]
-            links.append(f"- [{source.job}](#/experiments/{upstream['experiment_id']}/runs/{upstream['run_id']})")
-    if links:
-        tags["mlflow.note.content"] = "\n".join(["Made from:", "", *links])[:8000]
-    run_id = client.create_run(experiment_id, tags=tags, run_name=job.name).info.run_id
-    write_whole(scratch / "run-id", run_id)
-    return Run(client, run_id)
+def _log_model(client: MlflowClient, run: Run, folder: Path) -> str:
+    """Returns the address that `mlflow.pyfunc.load_model` takes."""
+    run_id, experiment_id = run.info.run_id, run.info.experiment_id
+    begun = client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'")
+    model = begun[0] if begun else client.create_logged_model(experiment_id, "model", source_run_id=run_id)
+    client.log_model_artifacts(model.model_id, str(folder))
+    if not (outputs := client.get_run(run_id).outputs) or not outputs.model_outputs:
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+    client.finalize_logged_model(model.model_id, "READY")
+    return f"models:/{model.model_id}"

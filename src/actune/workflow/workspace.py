@@ -5,8 +5,11 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from actune.data.files import find_images
 from actune.errors import ActuneError, check_format, unknown
+from actune.training.settings import HOW_NOT_WHAT
 from actune.workflow.hashing import FileHashes, digest, write_whole
 from actune.workflow.params import read_params
 from actune.workflow.plan import Job, plan
@@ -31,6 +34,9 @@ class Workspace:
         if name not in self.jobs:
             raise ActuneError(unknown("job", name, self.jobs).split(" Valid:")[0] + " `actune status` lists them.")
         return self.jobs[name]
+
+    def log_file(self, job: Job) -> Path:
+        return Path("logs", self.params.name, f"{job.name}.log")
 
     def manifest(self, job: Job) -> Manifest | None:
         path = job.folder / "manifest.json"
@@ -63,7 +69,9 @@ class Workspace:
                 outputs = (self.manifest(self.jobs[source.job]) or {}).get("outputs", {})
                 read = [name for name in outputs if any(fnmatch(name, pattern) for pattern in source.reads.split())]
                 inputs[source.job] = digest({name: outputs[name] for name in read})
-        settings = json.loads(json.dumps(job.settings, default=lambda section: section.model_dump()))
+        settings = json.loads(
+            json.dumps(job.settings, default=lambda section: section.model_dump(exclude=HOW_NOT_WHAT))
+        )
         if job.skipped:
             return {"settings": {"skipped": True}, "inputs": {}, "code": {}}
         code = code_hashes(f"workflow.stages.{job.stage}", *job.modules)
@@ -106,6 +114,10 @@ class Workspace:
                 write_manifest(job.folder, manifest, self.identity(job))
                 accepted.append(name)
         return accepted
+
+
+def job_lock(folder: Path) -> FileLock:
+    return FileLock(STATE / "locks" / f"{folder.as_posix().replace('/', '-')}.lock")
 
 
 def write_manifest(folder: Path, details: Manifest, identity: Manifest) -> None:

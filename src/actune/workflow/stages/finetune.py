@@ -9,6 +9,7 @@ from actune.evaluation.diagnostics import measure_bound
 from actune.evaluation.rows import ACCURACY, Row
 from actune.models.store import load, save_network
 from actune.progress import log
+from actune.training import team
 from actune.training.finetuning import Finetuning, accuracy
 from actune.training.loop import fit
 from actune.training.settings import FinetuneSettings
@@ -24,7 +25,10 @@ def run(task: Task, finetune: FinetuneSettings, seed: int) -> None:
     network = load(task.input("encoder")).place(task.start_torch())
     torch.manual_seed(seed)
     objective = Finetuning(network, finetune.objectives[0], finetune, train, val, seed)
-    task.save_curves(fit(objective, finetune, seed, task.checkpoint, task.on_epoch))
+    history = fit(objective, finetune, seed, task.checkpoint, task.on_epoch)
+    if team.rank():
+        return
+    task.save_curves(history)
     save_network(objective.chosen, task.out)
 
     scores = {

@@ -40,13 +40,18 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
         tables.note,
         [table for table in [*make_tables(rows, tables.questions), _recipes(jobs)] if table.rows],
         [*make_figures(rows, curves), *_view_grids(task, jobs)],
-        runs={job.name: (workspace.manifest(job) or {})["mlflow"]["run_id"] for job in jobs},
+        runs={job.name: _run_name((workspace.manifest(job) or {})["mlflow"]) for job in jobs},
         warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
     )
     _add_own_images(task, jobs, report)
     report.write(task.out)
     (task.out / "summary.txt").write_text(report.summary(task.job.folder), encoding="utf-8")
     task.artifacts += sorted(path for path in task.out.iterdir() if path.is_file())
+
+
+def _run_name(address: dict[str, str | None]) -> str:
+    """A run that MLflow has yet to receive has no id, and is found by this tag later."""
+    return address["run_id"] or f"actune.record={address['record']}"
 
 
 def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:

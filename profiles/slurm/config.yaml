@@ -1,0 +1,31 @@
+# snakemake --profile profiles/slurm all
+# Each job asks for a GPU per process when params.yaml has `runtime: {device: cuda}`, and for none otherwise.
+executor: slurm
+jobs: 50
+cores: 16  # the most that one job may have
+latency-wait: 60
+slurm-requeue: true  # a pre-empted job goes back into the queue, and resumes from its checkpoint
+
+set-threads:
+  download: 1
+  prepare: 16
+  cache: 4
+  pretrain: 8
+  evaluate: 4
+  finetune: 8
+  select: 4
+  export: 2
+  tables: 1
+
+# Add slurm_account and slurm_partition here if your cluster needs them.
+default-resources:
+  mem_mb: 4000
+  runtime: 60  # minutes
+set-resources:
+  download: {runtime: 240}
+  prepare: {mem_mb: 8000, runtime: 240}
+  cache: {mem_mb: 8000, runtime: 120}
+  pretrain: {mem_mb: 16000, runtime: 1440}
+  evaluate: {mem_mb: 8000, runtime: 120}
+  finetune: {mem_mb: 16000, runtime: 1440}
+  select: {mem_mb: 16000, runtime: 240}

@@ -1,0 +1,116 @@
+"""Jobs in several processes, on several devices, and on a cluster."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+
+import pandas as pd
+import psutil
+import pytest
+
+from actune.errors import ActuneError
+from actune.workflow.gpus import lease, visible_gpus
+from actune.workflow.template import create_workspace, preset_text
+
+from helpers import FINETUNE, PRETRAIN, SNAKEMAKE, build, command, edit_params, mlflow, run_ids, started, wait_until
+
+TWO_NODES_HERE = """
+import subprocess, sys
+nodes = [subprocess.Popen([*sys.argv[2:5], "--local-addr=127.0.0.1", *sys.argv[5:]]) for _ in range(int(sys.argv[1]))]
+sys.exit(max(node.wait() for node in nodes))
+"""
+
+
+def workers_of(process):
+    children = psutil.Process(process.pid).children(recursive=True)
+    return [child for child in children if child.cmdline()[-2:-1] == ["actune.workflow.worker"]][1:]
+
+
+def test_a_job_survives_a_stop_a_dead_worker_and_a_change_of_processes(configure, tmp_path):
+    configure({"pretrain.epochs": 60, "pretrain.processes": 2, "runtime.device": "cpu"})
+    build("cache/fashion-mini-s0")
+    run = ("actune", "run", PRETRAIN)
+
+    with started(tmp_path, *run) as job:
+        wait_until(lambda: "epoch 2/" in job.printed(), job)
+        job.terminate()
+        assert job.wait(timeout=120) and "Traceback" not in job.printed()
+        step = re.search(r"stopped and saved at step (\d+)", job.printed())[1]
+
+    with started(tmp_path, *run) as job:
+        wait_until(lambda: re.search(rf"at step {step} of.*epoch \d+/", job.printed(), re.DOTALL), job)
+        workers = workers_of(job)
+        workers[1].kill()
+        assert job.wait(timeout=120) and "processes died" in job.printed()
+        assert len(workers) == 2 and not psutil.wait_procs(workers, timeout=60)[1]
+
+    with started(tmp_path, *run) as job:  # workers must not outlive a job that is killed
+        wait_until(lambda: "resuming" in job.printed(), job)
+        workers = workers_of(job)
+    assert not psutil.wait_procs(workers, timeout=60)[1]
+
+    edit_params(tmp_path, {"pretrain.processes": 1})
+    assert "resuming" in command(tmp_path, *run)
+    points = mlflow(tmp_path).get_metric_history(run_ids(tmp_path)[PRETRAIN], "loss")
+    assert sorted(point.step for point in points) == list(range(1, 61))
+
+
+def test_finetuning_on_two_nodes_follows_the_curve_of_one_process(configure, tmp_path):
+    (tmp_path / "launcher.py").write_text(TWO_NODES_HERE)
+    configure({"runtime.device": "cpu"})
+    alone = pd.read_csv(build(FINETUNE) / "curves.csv")
+    runtime = {"runtime.launcher": f"'{sys.executable}' launcher.py {{nodes}}", "runtime.first_node": "127.0.0.1"}
+    edit_params(tmp_path, {"finetune.processes": 2, "finetune.nodes": 2} | runtime)
+    assert "is current" in command(tmp_path, "actune", "run", FINETUNE)
+    command(tmp_path, "actune", "run", FINETUNE, "--force")
+    assert json.loads((build(FINETUNE) / "manifest.json").read_text())["runtime"]["processes"] == 2
+    assert pd.read_csv(build(FINETUNE) / "curves.csv")["loss"].tolist() == pytest.approx(alone["loss"], rel=0.01)
+
+
+@pytest.mark.parametrize(("allowed", "gpus"), [("", []), ("-1", []), ("5, 2", ["5", "2"]), ("GPU-a,-1,0", ["GPU-a"])])
+def test_only_the_users_gpus_are_visible(monkeypatch, allowed, gpus):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", allowed)
+    assert visible_gpus() == gpus
+
+
+def test_jobs_lease_different_gpus_and_wait_for_enough(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gpus, got = ["5", "2", "7"], []
+
+    def wants_two():
+        with lease(2, gpus) as positions:
+            got.append(positions)
+
+    with lease(1, gpus) as first:
+        with lease(1, gpus) as second:
+            (waiting := threading.Thread(target=wants_two)).start()
+            waiting.join(0.5)
+            assert (first, second, got) == ([0], [1], [])
+        waiting.join()
+    assert got == [[1, 2]]
+    with pytest.raises(ActuneError, match="only 3 GPUs"), lease(4, gpus):
+        pass
+
+
+def test_snakemake_runs_no_more_jobs_than_there_are_gpus(tmp_path, monkeypatch):
+    create_workspace(tmp_path, preset_text("smoke"))
+    edit_params(tmp_path, {"seeds": [0, 1]})
+    monkeypatch.chdir(tmp_path)
+    build("prepare/fashion-mini")
+    printed = command(tmp_path, *SNAKEMAKE, "--until", "cache", env={"CUDA_VISIBLE_DEVICES": "0"})
+    assert printed.count("gpu=1") == 2
+    assert re.findall(r"\] (starting|finished)", printed) == ["starting", "finished"] * 2
+
+
+@pytest.mark.skipif(not os.environ.get("ACTUNE_TEST_SLURM"), reason="opt-in: see scripts/one_node_slurm.sh")
+def test_the_smoke_preset_runs_through_slurm(tmp_path):
+    create_workspace(tmp_path, preset_text("smoke"))
+    without_accounting = ("--slurm-status-command", "squeue", "--slurm-no-account")
+    impatient = ("--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "3")
+    printed = command(tmp_path, "snakemake", "--profile", "profiles/slurm", *without_accounting, *impatient, "all")
+    jobs = subprocess.check_output(["squeue", "--states=all", "--noheader", "--format=%T %c %m %l"], text=True)
+    assert "report.html" in printed and jobs.count("COMPLETED") >= 12 and "COMPLETED 8 16000M 1-00:00:00" in jobs
+    assert "stale" not in command(tmp_path, "actune", "status")
