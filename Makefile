@@ -3,7 +3,7 @@ BIN := .venv/bin
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: setup run test lint
+.PHONY: setup run test test-slurm lint bench
 
 setup: .venv/installed
 
@@ -18,9 +18,19 @@ run: setup
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
+test-slurm: setup
+	ACTUNE_TEST_SLURM=1 $(BIN)/python -m pytest -k slurm
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile pipeline/rules
 	$(BIN)/lint-imports
+
+.venv/peers: .venv/installed
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[peers]"
+	touch $@
+
+bench: .venv/peers
+	$(BIN)/python -m benchmarks $(PARTS)

@@ -1,0 +1,47 @@
+"""CIFAR-10 for the benchmarks that train: prepared once, by the core library alone."""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+import torch
+
+from actune.data.datasets import cifar10
+from actune.data.datasets.table import DATASETS
+from actune.data.download import fetch
+from actune.data.folder import prepare_folder
+from actune.data.imageset import ImageSet
+from actune.data.prepare import choose_splits, write_dataset
+from actune.data.settings import DataSettings, DownloadSettings, FolderSettings
+from actune.evaluation.features import apply_frozen, top1
+from actune.evaluation.knn import votes
+from actune.models.network import Network
+from benchmarks.measuring import CORES
+
+HELP = "a folder with train/ and test/, or a tar archive of one; without it, CIFAR-10 is downloaded"
+
+
+def prepare(source: Path | None, settings: DataSettings, out: Path) -> Path:
+    if (out / "dataset.json").exists():
+        return out
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as temporary:
+        (draft := Path(temporary, "dataset")).mkdir()
+        if source is None:
+            [(url, md5)] = DATASETS["cifar10"].files.items()
+            catalogue = cifar10.read(fetch(url, md5, Path("data/archives"), DownloadSettings()).parent)
+            write_dataset(catalogue, choose_splits(catalogue.splits, settings), 32, draft, CORES)
+        else:
+            if source.is_file():
+                with tarfile.open(source) as archive:
+                    archive.extractall(source := Path(temporary, "images"), filter="data")
+            prepare_folder(FolderSettings(images=str(source)), settings, Path(temporary, "splits.json"), draft, CORES)
+        shutil.move(draft, out)
+    return out
+
+
+def knn_score(network: Network, train: ImageSet, queries: ImageSet) -> float:
+    bank, asked = apply_frozen(network, train.images), apply_frozen(network, queries.images)
+    labels = torch.from_numpy(train.labels).to(bank.device)
+    return top1(votes(bank, labels, asked, len(train.classes)).cpu(), torch.from_numpy(queries.labels))

@@ -1,0 +1,106 @@
+"""The `fast` preset's recipe beside the paper's, on the small encoder and 10,000 images, each on one core."""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+
+from actune.data.imageset import open_split
+from actune.data.settings import DataSettings, ViewSettings
+from actune.devices import tune_process
+from actune.models.network import Network
+from actune.report.statistics import estimate
+from actune.training.loop import Trainer
+from actune.training.pretraining import make_pretraining
+from actune.training.settings import PretrainSettings
+from actune.workflow.params import read_params
+from actune.workflow.resolve import Cell, pretrain_settings
+from actune.workflow.template import TEMPLATE
+from benchmarks import cifar
+from benchmarks.measuring import CORES, hardware, heading, show
+
+SEEDS = (0, 1, 2)
+PAPER_SECONDS = 600
+POINTS = 4
+
+
+def recipe(name: str) -> tuple[PretrainSettings, ViewSettings]:
+    params = read_params(TEMPLATE / "pipeline/presets/fast.yaml")
+    fast = pretrain_settings(params, Cell(params.datasets[0], "act", seed=0))
+    if name == "fast":
+        return fast, params.views
+    return PretrainSettings(encoder=fast.encoder, loss=fast.loss), ViewSettings()
+
+
+def train(name: str, seed: int, dataset: Path) -> list[dict[str, Any]]:
+    """Points of one run. The clock counts the processor's time in training, set-up included."""
+    tune_process(1)
+    settings, views = recipe(name)
+    images = open_split(dataset, "train")
+
+    def start(settings: PretrainSettings) -> tuple[Network, Trainer]:
+        torch.manual_seed(seed)
+        network = Network(settings.encoder, views.size or 32).place(torch.device("cpu"))
+        return network, Trainer(make_pretraining(network, "act", settings, images.images, views, seed), settings, seed)
+
+    _, trial = start(settings)
+    trial.step()
+    if name == "paper":  # as many whole epochs as fill its budget, so that its schedule runs to the end
+        began = time.process_time()
+        for _ in range(8):
+            trial.step()
+        epoch_seconds = (time.process_time() - began) / 8 * trial.steps_per_epoch
+        settings = settings.model_copy(update={"epochs": max(1, round(PAPER_SECONDS / epoch_seconds))})
+
+    began, seconds, points = time.process_time(), 0.0, []
+    network, trainer = start(settings)
+    for point in range(1, POINTS + 1):
+        while trainer.steps_done < trainer.total * point // POINTS:
+            trainer.step()
+        seconds += time.process_time() - began
+        scores = {"val": cifar.knn_score(network, images, open_split(dataset, "val"))}
+        if point == POINTS:
+            scores["test"] = cifar.knn_score(network, images, open_split(dataset, "test"))
+        points.append({"recipe": name, "seed": seed, "epochs": settings.epochs, "seconds": seconds, **scores})
+        began = time.process_time()
+    return points
+
+
+def plot(points: pd.DataFrame, path: Path) -> None:
+    figure = Figure((6, 3.4), layout="constrained")
+    axes = figure.subplots()
+    for (name, seed), curve in points.groupby(["recipe", "seed"]):
+        colour, label = "C0" if name == "fast" else "C1", name if seed == SEEDS[0] else None
+        axes.plot(curve["seconds"], curve["val"], "o-", color=colour, markersize=3, linewidth=1, label=label)
+    axes.set(xlabel="CPU seconds of training", ylabel="5-NN accuracy on validation (%)", xlim=0)
+    axes.legend(frameon=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help=cifar.HELP)
+    parser.add_argument("--plot", type=Path, default=Path("docs/time-to-accuracy.png"))
+    arguments = parser.parse_args()
+    print(hardware())
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
+        dataset = cifar.prepare(arguments.data, DataSettings(train_size=10_000, val_size=2000), Path(folder, "data"))
+        runs = [pool.submit(train, name, seed, dataset) for name in ("paper", "fast") for seed in SEEDS]
+        points = pd.DataFrame([point for run in runs for point in run.result()])
+    plot(points, arguments.plot)
+    heading("Recipe", "Epochs", "CPU seconds", "5-NN, validation", "5-NN, test")
+    for name, ends in points.dropna().groupby("recipe", sort=False):
+        epochs, seconds = (", ".join(f"{value:.0f}" for value in ends[column]) for column in ("epochs", "seconds"))
+        show(name, epochs, seconds, estimate(ends["val"]).text(), estimate(ends["test"]).text())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Views trained on in a second, rendering included, with ResNet-18 at 32 pixels."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from actune.data.settings import ViewSettings
+from actune.devices import autocast, choose_dtype, tune_process
+from actune.losses.table import METHODS
+from actune.models.network import Network, make_head
+from actune.models.settings import EncoderSettings
+from actune.training.loop import Trainer
+from actune.training.pretraining import make_pretraining
+from actune.training.settings import PretrainSettings
+from benchmarks import conventional
+from benchmarks.measuring import CORES, compare, heading, isolated, noise_images, seconds_per_call
+
+IMAGES = 50_000
+# The heads and the optimiser of lightly's examples.
+AS_LIGHTLY: dict[str, dict[str, Any]] = {
+    "simclr": {"hidden_dim": 512, "dim": 128, "final_norm": True},
+    "barlow_twins": {"hidden_dim": 2048, "dim": 2048},
+}
+
+
+def make_trainer(method: str, settings: PretrainSettings, device: str, side: int = 32, images: int = IMAGES) -> Trainer:
+    tune_process(CORES)
+    torch.manual_seed(0)
+    settings = settings.model_copy(update={"loss": METHODS[method].schema().model_dump()})
+    network = Network(settings.encoder, side).place(torch.device(device))
+    return Trainer(
+        make_pretraining(network, method, settings, noise_images(images, side), ViewSettings(), 0), settings, 0
+    )
+
+
+def ours(method: str, settings: PretrainSettings, device: str) -> float:
+    return settings.views * settings.batch_size / seconds_per_call(make_trainer(method, settings, device).step, device)
+
+
+def bare_encoder(settings: PretrainSettings, device: str) -> float:
+    """Forward and backward alone, with every advantage that our loop has."""
+    tune_process(CORES)
+    place, count = torch.device(device), settings.views * settings.batch_size
+    encoder = Network(settings.encoder, 32).place(place).backbone
+    images = torch.randn(count, 3, 32, 32, device=place).contiguous(memory_format=torch.channels_last)
+
+    def step() -> None:
+        encoder.zero_grad()
+        with autocast(place, choose_dtype("auto", place)):
+            features = encoder(images)
+        features.sum().backward()
+
+    return count / seconds_per_call(step, device)
+
+
+def conventional_act(settings: PretrainSettings, device: str) -> float:
+    torch.backends.cudnn.benchmark = True
+    network = Network(settings.encoder, 32)
+    model = nn.Sequential(network.backbone, make_head(network.width, settings.hidden_dim, settings.dim)).to(device)
+    step = conventional.act_step(model, noise_images(IMAGES, 32), settings.batch_size, settings.views, device)
+    return settings.views * settings.batch_size / seconds_per_call(step, device)
+
+
+def lightly(method: str, settings: PretrainSettings, device: str) -> float:
+    """lightly's transform, head and loss, in the loop that its documentation gives."""
+    from lightly import transforms
+    from lightly.loss import BarlowTwinsLoss, NTXentLoss
+    from lightly.models import modules
+
+    if method == "simclr":
+        head, criterion = modules.SimCLRProjectionHead(512, 512, 128), NTXentLoss()
+    else:
+        head, criterion = modules.BarlowTwinsProjectionHead(512, 2048, 2048), BarlowTwinsLoss()
+    model = nn.Sequential(Network(settings.encoder, 32).backbone, head).to(device)
+    to_views = transforms.SimCLRTransform(input_size=32, gaussian_blur=0)
+    feed = conventional.batches(noise_images(IMAGES, 32), to_views, settings.batch_size, device)
+    optimizer = torch.optim.SGD(model.parameters(), 0.06)
+
+    def step() -> None:
+        criterion(*(model(view.to(device)) for view in next(feed))).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return 2 * settings.batch_size / seconds_per_call(step, device)
+
+
+def run() -> None:
+    heading("Views trained on a second, CPU", "actune", "Peer", "Its rate", "Ratio")
+    settings = PretrainSettings(batch_size=128)
+    rate = isolated(ours, "act", settings, "cpu")
+    compare("ACT, 128 × 4 views", rate, "conventional", isolated(conventional_act, settings, "cpu"))
+    compare("ACT, 128 × 4 views", rate, "the bare encoder", isolated(bare_encoder, settings, "cpu"))
+    for method, head in AS_LIGHTLY.items():
+        for stem, batch in [("imagenet", 256), ("small", 128)]:  # its examples' stem, and the papers'
+            encoder = EncoderSettings.model_validate({"stem": stem})
+            settings = PretrainSettings(encoder=encoder, batch_size=batch, views=2, optimizer="sgd", lr=0.06, **head)
+            rate, theirs = (isolated(contender, method, settings, "cpu") for contender in (ours, lightly))
+            compare(f"{method}, {batch} × 2 views, {stem} stem", rate, "lightly", theirs)
