@@ -3,7 +3,7 @@ BIN := .venv/bin
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: setup run test test-slurm lint bench
+.PHONY: setup run test test-slow test-slurm lint bench
 
 setup: .venv/installed
 
@@ -16,7 +16,10 @@ run: setup
 	$(BIN)/snakemake --cores 8 all
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not slow"
+
+test-slow: setup
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-slurm: setup
 	ACTUNE_TEST_SLURM=1 $(BIN)/python -m pytest -k slurm

@@ -53,6 +53,7 @@ overrides:
   - methods: [act_plain, simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, simsiam,
       plain_split, plain_batch32, plain_split32, act_cached]
     skip: [finetune]
+  - {methods: [byol, simsiam, vicreg], seeds: [1, 2], skip: [pretrain]}  # slow to start, so no close rivals here
 
 select: {datasets: []}
 tables:

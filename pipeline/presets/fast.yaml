@@ -10,7 +10,7 @@ data: {train_size: 10000, val_size: 2000}
 
 views:
   size: 24
-  crop_area: [0.3, 1.0]
+  crop_area: [0.2, 1.0]
 cache: {rounds: 1}
 
 pretrain:

@@ -14,13 +14,16 @@ cache: {rounds: 1}
 
 pretrain:
   encoder: {architecture: small}
-  epochs: 15
-  batch_size: 256
+  epochs: 10
+  batch_size: 128
   views: 2
   lr: null  # the method's own: 3e-3 for ACT
   warmup_steps: 30
 recipes:
   act:
+    optimizer: muon  # these three come from the `fast` preset; the paper has adam, steps and false
+    schedule: cosine
+    whiten_first_layer: true
     dim: 64
     loss: {weight: 5e-3, slice_size: 128, g: batch}
 

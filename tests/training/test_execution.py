@@ -80,6 +80,7 @@ def test_resident_rows_equal_those_that_are_sent(monkeypatch):
     assert sent.resident is None and len(resident.resident) == 50 and torch.equal(resident[rows], sent[rows])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
 def test_compiled_mixed_precision_trains_as_eager_float32_does(tmp_path):
     eager, fast = (

@@ -29,6 +29,7 @@ def workers_of(process):
     return [child for child in children if child.cmdline()[-2:-1] == ["actune.workflow.worker"]][1:]
 
 
+@pytest.mark.slow
 def test_a_job_survives_a_stop_a_dead_worker_and_a_change_of_processes(configure, tmp_path):
     configure({"pretrain.epochs": 60, "pretrain.processes": 2, "runtime.device": "cpu"})
     build("cache/fashion-mini-s0")
@@ -58,6 +59,7 @@ def test_a_job_survives_a_stop_a_dead_worker_and_a_change_of_processes(configure
     assert sorted(point.step for point in points) == list(range(1, 61))
 
 
+@pytest.mark.slow
 def test_finetuning_on_two_nodes_follows_the_curve_of_one_process(configure, tmp_path):
     (tmp_path / "launcher.py").write_text(TWO_NODES_HERE)
     configure({"runtime.device": "cpu"})
@@ -95,6 +97,7 @@ def test_jobs_lease_different_gpus_and_wait_for_enough(tmp_path, monkeypatch):
         pass
 
 
+@pytest.mark.slow
 def test_snakemake_runs_no_more_jobs_than_there_are_gpus(tmp_path, monkeypatch):
     create_workspace(tmp_path, preset_text("smoke"))
     edit_params(tmp_path, {"seeds": [0, 1]})

@@ -58,7 +58,8 @@ def prepare_folder(folder: FolderSettings, data: DataSettings, saved_splits: Pat
         "duplicates": survey.duplicates,
         "problems": [asdict(problem) for problem in survey.problems],
     }
-    (out / "files.json").write_text(json.dumps(audit, indent=1))
+    with (out / "files.json").open("w") as stream:
+        json.dump(audit, stream, indent=1)
 
 
 def typical_side(root: Path) -> int:
@@ -95,7 +96,8 @@ def _split(
     stored[draw] = stored.get(draw, {}) | drawn
     saved_splits.parent.mkdir(parents=True, exist_ok=True)
     partial = saved_splits.with_suffix(".part")
-    partial.write_text(json.dumps(stored, indent=0, sort_keys=True))
+    with partial.open("w") as stream:
+        json.dump(stored, stream, indent=0, sort_keys=True)
     partial.replace(saved_splits)
 
     numbers = {name: number for number, name in enumerate(classes)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +53,9 @@ class Catalogue:
 
 def choose_splits(official: dict[str, Listing], settings: DataSettings) -> dict[str, Listing]:
     def sample(listing: Listing, count: int | None) -> tuple[Listing, Listing]:
-        labels = np.array([label for _, label in listing])
-        chosen = set(stratified_sample(labels, count, settings.split_seed).tolist())
-        return (
-            [entry for row, entry in enumerate(listing) if row in chosen],
-            [entry for row, entry in enumerate(listing) if row not in chosen],
-        )
+        chosen = np.zeros(len(listing), bool)
+        chosen[stratified_sample(np.array([label for _, label in listing]), count, settings.split_seed)] = True
+        return list(compress(listing, chosen)), list(compress(listing, ~chosen))
 
     train, val = official["train"], official.get("val")
     if val is None:

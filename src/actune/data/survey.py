@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from actune.progress import progress
 SMALLEST_SPLITTABLE_CLASS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     path: str
     label: str | None
@@ -60,6 +61,7 @@ def survey_folder(
     by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
     places, doubts = read_layout(find_images(root), by_folder)
     entries = [Entry(path, label, split) for path, (label, split) in places.items()]
+    del places
     survey.problems += [Problem(path, reason) for path, reason in doubts.items()]
     for table in settings.labels:
         entries = _apply_table(entries, Path(table).expanduser(), settings, survey)
@@ -71,13 +73,16 @@ def survey_folder(
             return Problem(entry.path, f"unreadable: {error.reason}", not settings.skip_unreadable)
         digest = hashlib.sha256(pixels.data)
         digest.update(str(pixels.shape).encode())
+        entry = replace(entry, digest=digest.hexdigest()[:32])
         if keep:
-            keep(digest.hexdigest()[:32], pixels)
-        return replace(entry, digest=digest.hexdigest()[:32])
+            keep(entry.digest, pixels)
+        return entry
 
     copies = defaultdict(list)
     with ThreadPoolExecutor(threads) as pool, progress("reading images", len(entries)) as advance:
-        for outcome in pool.map(decode, entries):
+        # In runs, since a pool keeps kilobytes for each task that it has been given.
+        runs = (entries[start : start + 256 * threads] for start in range(0, len(entries), 256 * threads))
+        for outcome in chain.from_iterable(pool.map(decode, run) for run in runs):
             advance(1)
             if isinstance(outcome, Problem):
                 survey.problems.append(outcome)

@@ -49,6 +49,9 @@ class Pipeline:
                 follow_move()
                 deliver_waiting()
                 self._synchronise_stamps()
+                # Without a total, the rules' counts limit nothing. Only a cluster has a number of --jobs.
+                if self.gpus_here and not workflow.resource_settings.nodes and "gpu" not in workflow.global_resources:
+                    workflow.register_resource("gpu", self.gpus_here)
         except ActuneError as error:
             sys.exit(f"Error: {error}")  # Snakemake would add a traceback to an exception
 
@@ -98,9 +101,6 @@ class Pipeline:
         dag = self.workflow.dag
         outputs = [output for job in dag.needrun_jobs() if dag.reason(job).forced for output in job.output]
         os.environ[FORCED_JOBS] = " ".join(Path(output).relative_to(STAMPS).as_posix() for output in outputs)
-
-        if self.workflow.local_exec and self.gpus_here and "gpu" not in self.workflow.global_resources:
-            self.workflow.register_resource("gpu", self.gpus_here)  # without a total, the rules' counts limit nothing
 
         # On SIGTERM Snakemake waits for its jobs to end, which may be days.
         snakemakes_own = signal.getsignal(signal.SIGTERM)

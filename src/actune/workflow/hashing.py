@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from actune.data.files import find_images
+
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
@@ -23,6 +25,11 @@ def write_whole(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _signature(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
 class FileHashes:
     def __init__(self, store: Path) -> None:
         self.store, self.changed = store, False
@@ -34,8 +41,7 @@ class FileHashes:
     def __call__(self, path: Path) -> str | None:
         """None for a file that is missing or cannot be opened."""
         try:
-            status = path.stat()
-            signature = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            signature = _signature(path)
             if self.known.get(str(path), [])[:3] != signature:
                 with path.open("rb") as stream:
                     self.known[str(path)] = [*signature, hashlib.file_digest(stream, "sha256").hexdigest()]
@@ -43,6 +49,23 @@ class FileHashes:
         except OSError:
             return None
         return str(self.known[str(path)][3])
+
+    def of_images(self, folder: Path) -> str:
+        """One hash for all images in `folder`. While none has changed, their own hashes stay on disk."""
+        state = hashlib.sha256()
+        for name in find_images(folder):
+            state.update(ascii(name).encode())
+            with suppress(OSError):  # a broken link, which the audit reports
+                state.update(str(_signature(folder / name)).encode())
+        if self.known.get(f"{folder}/", [None])[0] != state.hexdigest():
+            self.known[f"{folder}/"], self.changed = [state.hexdigest(), digest(self.of_each_image(folder))], True
+        return str(self.known[f"{folder}/"][1])
+
+    def of_each_image(self, folder: Path) -> dict[str, str | None]:
+        hashes = FileHashes(self.store.with_stem(f"hashes-{digest(str(folder))[:16]}"))
+        found = {name: hashes(folder / name) for name in find_images(folder)}
+        hashes.save()
+        return found
 
     def save(self) -> None:
         if self.changed:

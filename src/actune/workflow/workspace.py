@@ -7,7 +7,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from actune.data.files import find_images
 from actune.errors import ActuneError, check_format, unknown
 from actune.training.settings import HOW_NOT_WHAT
 from actune.workflow.hashing import FileHashes, digest, write_whole
@@ -54,7 +53,7 @@ class Workspace:
             found = self._outside[job.name] = {}
             for position, path in enumerate(job.outside):
                 if path.is_dir():
-                    found |= {name: self.hashes(path / name) for name in find_images(path)}
+                    found[f"{position}: images"] = self.hashes.of_images(path)
                 elif path.exists():
                     found[f"{position}: {path.name}"] = self.hashes(path)
                 else:

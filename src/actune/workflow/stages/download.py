@@ -9,7 +9,9 @@ from actune.workflow.task import ARCHIVES, Task
 
 def run(task: Task, files: dict[str, str], own: bool) -> None:
     if own:
-        (task.out / "files.json").write_text(json.dumps(task.workspace.outside_hashes(task.job), indent=0))
+        listing = task.workspace.hashes.of_each_image(task.job.outside[0]) | task.workspace.outside_hashes(task.job)
+        with (task.out / "files.json").open("w") as stream:
+            json.dump(listing, stream, indent=0)
         return
     fetched = [fetch(url, md5, ARCHIVES, task.workspace.params.download) for url, md5 in files.items()]
     for path in [*fetched, *task.job.outside]:

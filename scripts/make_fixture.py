@@ -1,0 +1,46 @@
+"""Writes a tiny workspace in today's formats, which every later version must open. Run once for each new format."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from actune.serving.outputs import write_outputs
+from actune.workflow.runner import run_job
+from actune.workflow.workspace import Workspace
+
+PARAMS = """\
+name: fixture
+datasets: [tints]
+methods: [act]
+seeds: [0]
+folders: {tints: {images: photos}}
+data: {val_size: 0.2}
+pretrain: {encoder: {architecture: small, width: 2}, epochs: 2, views: 2, hidden_dim: 8, dim: 4}
+finetune: {objectives: [ubgean], epochs: 2}
+select: {datasets: [tints]}
+"""
+
+if __name__ == "__main__":
+    archive = Path(sys.argv[1]).absolute()
+    with tempfile.TemporaryDirectory() as root:
+        os.chdir(root)
+        generator = np.random.default_rng(0)
+        for channel, name in enumerate(["red", "green"]):
+            Path("photos", name).mkdir(parents=True)
+            for number in range(10):
+                pixels = generator.integers(0, 128, (8, 8, 3), dtype=np.uint8)
+                pixels[..., channel] += 100
+                Image.fromarray(pixels).save(f"photos/{name}/{number}.png")
+        Path("params.yaml").write_text(PARAMS)
+        for job in ("evaluate/tints-act-s0", "export/tints"):
+            run_job(Workspace(), job)
+        write_outputs(Path("results/fixture/model"), [Path("photos")], Path("predictions.csv"), classify=True)
+        for local in (".actune", "logs", "mlruns"):
+            shutil.rmtree(local)
+        Path("mlflow.db").unlink()
+        shutil.make_archive(str(archive), "xztar")
