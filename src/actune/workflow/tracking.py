@@ -57,7 +57,7 @@ def describe_model(folder: Path) -> None:
     from mlflow.models import Model
 
     model = Model(model_uuid=None)
-    model.utc_time_created = None  # the same weights give the same bytes
+    model.utc_time_created = ""  # so that the same weights give the same bytes
     pyfunc.add_to_model(model, loader_module="actune.serving.pyfunc", data=".")
     model.save(folder / "MLmodel")
     requirements = "# Also actune itself, installed from its source.\nmlflow\nsafetensors\ntorch\ntorchvision\n"
