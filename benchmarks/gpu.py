@@ -83,7 +83,7 @@ def train(settings: PretrainSettings, dataset: Path, out: Path, device: str, min
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, required=True, help="of training, in this call")
-    parser.add_argument("--epochs", type=int, help="of the whole run; by default, what fits in --minutes")
+    parser.add_argument("--epochs", type=int, help="of the whole run, set by its first call; by default, what fits")
     parser.add_argument("--data", type=Path, help=cifar.HELP)
     parser.add_argument("--out", type=Path, default=Path(".actune/gpu"))
     parser.add_argument(
@@ -95,6 +95,7 @@ def main() -> None:
     device, settings = "cuda", PretrainSettings()
     if arguments.rehearse:
         device, settings = "cpu", PretrainSettings(encoder=EncoderSettings(architecture="small", width=4), views=2)
+        arguments.out /= "rehearsal"
     elif not torch.cuda.is_available():
         sys.exit("Error: torch finds no GPU. --rehearse runs the same steps on the CPU.")
 
@@ -103,7 +104,7 @@ def main() -> None:
     if not plan.exists():
         check(settings, device)
         mode, rate = benchmark(settings, device, arguments.compile)
-        fitting = int(0.9 * 60 * arguments.minutes * rate / settings.views / len(open_split(dataset, "train")))
+        fitting = int(0.8 * 60 * arguments.minutes * rate / settings.views / len(open_split(dataset, "train")))
         plan.write_text(json.dumps({"epochs": arguments.epochs or max(1, fitting), "compile": mode}))
     train(settings.model_copy(update=json.loads(plan.read_text())), dataset, arguments.out, device, arguments.minutes)
 

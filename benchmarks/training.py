@@ -17,7 +17,7 @@ from benchmarks import conventional
 from benchmarks.measuring import CORES, compare, heading, isolated, noise_images, seconds_per_call
 
 IMAGES = 50_000
-# The heads and the optimiser of lightly's examples.
+# The widths of the heads in lightly's examples.
 AS_LIGHTLY: dict[str, dict[str, Any]] = {
     "simclr": {"hidden_dim": 512, "dim": 128, "final_norm": True},
     "barlow_twins": {"hidden_dim": 2048, "dim": 2048},
@@ -71,7 +71,7 @@ def lightly(method: str, settings: PretrainSettings, device: str) -> float:
     if method == "simclr":
         head, criterion = modules.SimCLRProjectionHead(512, 512, 128), NTXentLoss()
     else:
-        head, criterion = modules.BarlowTwinsProjectionHead(512, 2048, 2048), BarlowTwinsLoss()
+        head, criterion = make_head(512, 2048, 2048), BarlowTwinsLoss()  # its own has a third layer, which ours lacks
     model = nn.Sequential(Network(settings.encoder, 32).backbone, head).to(device)
     to_views = transforms.SimCLRTransform(input_size=32, gaussian_blur=0)
     feed = conventional.batches(noise_images(IMAGES, 32), to_views, settings.batch_size, device)

@@ -99,6 +99,7 @@ def run(
     from actune.workflow.workspace import Workspace
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption is handled as Ctrl-C is
+    engines.stop_with_dvc()
     workspace = Workspace()
     engines.prepare_for_dvc(workspace)
     if not run_job(workspace, job, force or engines.engine_forces(job), cores):

@@ -69,7 +69,7 @@ def test_a_step_never_reads_a_value_from_the_device(method):
 def test_nor_does_a_step_of_finetuning(name):
     trainer = Trainer(*finetuning(name, device=META), 0)
     trainer.step()
-    assert trainer.sums["loss"].is_meta
+    assert all(value.is_meta for value in [*trainer.sums.values(), *trainer.objective.buffers()])
 
 
 def test_resident_rows_equal_those_that_are_sent(monkeypatch):

@@ -11,6 +11,7 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
@@ -56,18 +57,27 @@ def output_hashes(root):
     }
 
 
-@pytest.mark.parametrize(("number", "send"), [(signal.SIGTERM, os.kill), (signal.SIGINT, os.killpg)])
-def test_stopping_snakemake_saves_the_job_and_the_same_command_resumes(root, number, send):
+@pytest.mark.parametrize(
+    ("words", "number", "send"),
+    [
+        (SNAKEMAKE, signal.SIGTERM, os.kill),
+        (SNAKEMAKE, signal.SIGINT, os.killpg),
+        (("dvc", "repro"), signal.SIGTERM, os.kill),
+    ],
+)
+def test_stopping_an_engine_saves_the_job_and_the_same_command_resumes(root, words, number, send):
     edit_params(root, {"pretrain.epochs": 10**6})
     build("cache/fashion-mini-s0")
-    with started(root, *SNAKEMAKE) as engine:
+    with started(root, *words) as engine:
         wait_until(lambda: "epoch 2/" in engine.printed(), engine)
+        jobs = psutil.Process(engine.pid).children(recursive=True)
         send(engine.pid, number)
         engine.wait(timeout=120)
+        assert not psutil.wait_procs(jobs, timeout=120)[1]
         saved = re.search(r"stopped and saved at step (\d+)", engine.printed())
         assert saved and "Traceback" not in engine.printed(), engine.printed()
     assert len(mlflow(root).search_runs(["1"], "status = 'KILLED'")) == 1
-    with started(root, *SNAKEMAKE) as engine:
+    with started(root, *words) as engine:
         wait_until(lambda: f"at step {saved[1]} of" in engine.printed(), engine)
 
 

@@ -1,6 +1,7 @@
 """The ReLU network of the ACT paper's theory (section 2.1), with its bounds held by construction."""
 
 import math
+from functools import reduce
 from itertools import pairwise
 
 import torch
@@ -30,7 +31,7 @@ class NormConstrained(nn.Module):
     def kappa(self) -> Tensor:
         layers = [layer for layer in self.hidden if isinstance(layer, nn.Linear)]
         norms = [(layer.weight.abs().sum(1) + layer.bias.abs()).max().clamp(min=1) for layer in layers]
-        return self.last.weight.abs().sum(1).max() * torch.stack(norms).prod()
+        return reduce(torch.mul, norms, self.last.weight.abs().sum(1).max())
 
     def forward(self, images: Tensor) -> Tensor:
         with full_precision(images.device):  # rounding would break the bounds

@@ -47,8 +47,8 @@ class Finetuning(Objective):
         recipe = settings.augmentation.model_copy(update={"size": network.input_size})
         self.feed = FreshViews(train.images, recipe, settings.views, seed, self.device)
         self.chosen = copy.deepcopy(network).requires_grad_(False)
-        self.register_buffer("chosen_score", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("chosen_epoch", torch.tensor(0))
+        self.register_buffer("chosen_score", torch.zeros((), dtype=torch.float64, device=self.device))
+        self.register_buffer("chosen_epoch", torch.tensor(0, device=self.device))
 
     def train(self, mode: bool = True) -> "Finetuning":
         super().train(mode)

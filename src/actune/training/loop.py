@@ -24,6 +24,7 @@ from actune.training.settings import FitSettings
 History = list[dict[str, float]]  # a row per epoch
 GPU_STEPS_BETWEEN_CHECKS = 50  # reading the loss makes the host wait for the device
 SECONDS_BETWEEN_CHECKPOINTS = 600  # within a long epoch
+LEAST_SECONDS_ON_A_GPU = 30  # where an epoch may take little longer than its checkpoint
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Trainer:
         if weights_too and self.scaler.get_scale() < 2**-10:  # every step is being skipped
             broken.append("float16 gradients")
         if broken:
-            kept = f"The last good checkpoint is {checkpoint}." if checkpoint.exists() else "No epoch had finished."
+            kept = f"The last good checkpoint is {checkpoint}." if checkpoint.exists() else "No checkpoint was saved."
             raise ActuneError(
                 f"Training diverged in epoch {len(self.history) + 1}, at learning rate "
                 f"{self.optimizer.param_groups[0]['lr']:.3g}: non-finite {', '.join(broken[:3])}. "
@@ -154,7 +155,7 @@ def fit(
         on_epoch(trainer.history)
     del state
 
-    saved_at = time.monotonic()
+    saved_at, on_cpu = time.monotonic(), trainer.device.type == "cpu"
     with (
         deferred_stop() as stop,
         explained_lack_of_memory(),
@@ -164,9 +165,10 @@ def fit(
             trainer.step()
             advance(1)
             stopping, ends_epoch = team.anyone(stop.is_set()), trainer.steps_done % trainer.steps_per_epoch == 0
-            saving = stopping or ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
-            if saving or trainer.device.type == "cpu" or trainer.steps_done % GPU_STEPS_BETWEEN_CHECKS == 0:
-                trainer.require_finite(checkpoint, weights_too=saving)
+            pause = (0 if on_cpu else LEAST_SECONDS_ON_A_GPU) if ends_epoch else SECONDS_BETWEEN_CHECKPOINTS
+            saving = stopping or trainer.steps_done == trainer.total or time.monotonic() - saved_at >= pause
+            if saving or ends_epoch or on_cpu or trainer.steps_done % GPU_STEPS_BETWEEN_CHECKS == 0:
+                trainer.require_finite(checkpoint, weights_too=saving or ends_epoch)
             if ends_epoch:
                 trainer.end_epoch()
             if saving:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+import torch
 from torch import nn, optim
 
 from actune.training.muon import Muon
@@ -15,7 +16,10 @@ def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings) ->
         return Muon(trained, settings.lr, settings.weight_decay)
     fused = trained[0].is_cuda  # also lets float16 skip a step without asking the host
     if settings.optimizer == "sgd":
-        return optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
+        sgd = optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
+        for parameter in trained:  # fused SGD leaves this uninitialised if its first step is skipped
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
     return adam(trained, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 

@@ -10,10 +10,13 @@ import shlex
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from actune.errors import ActuneError
 from actune.workflow.gpus import visible_gpus
@@ -119,8 +122,6 @@ class Pipeline:
 
 
 def _stop_own_jobs() -> None:
-    import psutil
-
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             if child.cmdline()[1:4] == ["-m", "actune", "run"]:
@@ -134,16 +135,27 @@ def summary(workspace: Workspace) -> str:
 def engine_forces(name: str) -> bool:
     if name in os.environ.get(FORCED_JOBS, "").split():
         return True
-    if "DVC_STAGE" not in os.environ:
-        return False
-    import psutil
-
     # DVC tells its stages nothing of -f, so look at how it was called.
-    for parent in psutil.Process().parents():
-        arguments = parent.cmdline()
-        if any(Path(argument).name == "dvc" for argument in arguments[:3]):
-            return any(re.fullmatch(r"--force(-downstream)?|-[ipqsvPR]*f[ipqsvPR]*", a) for a in arguments)
-    return False
+    arguments = dvc.cmdline() if (dvc := _calling_dvc()) else []
+    return any(re.fullmatch(r"--force(-downstream)?|-[ipqsvPR]*f[ipqsvPR]*", argument) for argument in arguments)
+
+
+def stop_with_dvc() -> None:
+    """DVC passes no SIGTERM on, and its job would go on alone for days."""
+
+    def watch(dvc: psutil.Process) -> None:
+        with suppress(psutil.NoSuchProcess):
+            while dvc.is_running() and dvc.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if dvc := _calling_dvc():
+        threading.Thread(target=watch, args=(dvc,), daemon=True).start()
+
+
+def _calling_dvc() -> psutil.Process | None:
+    parents = psutil.Process().parents() if "DVC_STAGE" in os.environ else []
+    return next((parent for parent in parents if "dvc" in [Path(word).name for word in parent.cmdline()[:3]]), None)
 
 
 def prepare_for_dvc(workspace: Workspace) -> None:

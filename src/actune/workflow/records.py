@@ -64,14 +64,15 @@ class Record:
         write_whole(self.folder / "record.json", json.dumps(self.content))
 
     def deliver(self) -> bool:
-        from actune.workflow.tracking import send  # MLflow stays off the path that has nothing to do
+        from actune.workflow.tracking import is_refusal, send  # MLflow stays off the path that has nothing to do
 
         if (started := time.monotonic()) < Record.next_attempt:
             return False
         try:
             send(self.content, self.folder, self.address)
         except Exception as error:  # its stores raise the errors of requests, SQLAlchemy, boto and more
-            Record.next_attempt = time.monotonic() + PAUSE_PER_SECOND_LOST * (time.monotonic() - started)
+            if not is_refusal(error):  # which concerns this record alone
+                Record.next_attempt = time.monotonic() + PAUSE_PER_SECOND_LOST * (time.monotonic() - started)
             if not self.warned:
                 log.warning("MLflow failed, so its records wait in %s for a later command: %.300s", OUTBOX, error)
             self.warned = True
@@ -138,13 +139,14 @@ def waiting() -> list[Record]:
 
 def deliver_waiting() -> None:
     """Delivers the records of jobs that are not running, and writes their addresses into the manifests."""
+    warned = False
     for listed in waiting():
         with suppress(Timeout, FileNotFoundError), _lock_of(listed).acquire(blocking=False):
             # It may have changed before the lock was ours.
             record = Record(listed.folder.name, json.loads((listed.folder / "record.json").read_text()))
+            record.warned = warned
             _deliver_left_over(record)
-            if record.warned:
-                return
+            warned = record.warned
 
 
 def _lock_of(record: Record) -> FileLock:

@@ -70,7 +70,7 @@ class Task:
 
     def save_curves(self, history: list[dict[str, float]]) -> None:
         with (self.out / "curves.csv").open("w", newline="") as stream:
-            writer = csv.DictWriter(stream, history[0].keys())
+            writer = csv.DictWriter(stream, list(dict.fromkeys(name for row in history for name in row)))
             writer.writeheader()
             writer.writerows(history)
 

@@ -21,6 +21,7 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
@@ -49,6 +50,13 @@ def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
         if (folder / "model").exists():
             address["model_uri"] = _log_model(client, run, folder / "model")
     client.set_terminated(run_id, record["status"], record["ended"])
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the server answered, and would not take what it was sent."""
+    if isinstance(error, MlflowException):
+        return 400 <= error.get_http_status_code() < 500 or bool(re.search(r"error code 4\d\d", error.message))
+    return 400 <= getattr(getattr(error, "response", None), "status_code", 0) < 500
 
 
 def describe_model(folder: Path) -> None:
@@ -111,11 +119,11 @@ def _links(client: MlflowClient, experiment_id: str, upstream: dict[str, Any]) -
 
 
 def _experiment(client: MlflowClient, name: str) -> str:
-    with FileLock(STATE / "locks" / "mlflow.lock"):
-        experiment = client.get_experiment_by_name(name)
-        if experiment is None:
-            # Tells the UI that the experiment holds training runs, not traces.
-            return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        with FileLock(STATE / "locks" / "mlflow.lock"):
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                # Tells the UI that the experiment holds training runs, not traces.
+                return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)

@@ -101,7 +101,7 @@ def _gather_curves(task: Task, jobs: list[Job]) -> pd.DataFrame:
         if (job.folder / "curves.csv").exists() and not borrowed:
             history = pd.read_csv(job.folder / "curves.csv")
             history.to_csv(task.out / "curves" / f"{job.stage}-{job.cell}.csv", index=False)  # for `dvc plots`
-            records.append(history.melt("epoch", var_name="metric").assign(**_place(task, job)))
+            records.append(history.melt("epoch", var_name="metric").dropna().assign(**_place(task, job)))
     return pd.concat(records) if records else pd.DataFrame(columns=[*COLUMNS, "epoch"])
 
 
