@@ -31,10 +31,17 @@ pretrain:
   precision: auto
 recipes:
   act:
+    optimizer: muon
     lr: 1e-3
+    whiten_first_layer: true
     loss: {slice_size: 64}
   imagenet: {method: pretrained, encoder: {weights: timm/resnet18.a1_in1k}}
-  imagenet_act: {method: act, lr: 1e-4, encoder: {weights: timm/resnet18.a1_in1k}}
+  imagenet_act:
+    method: act
+    encoder: {weights: timm/resnet18.a1_in1k}
+    optimizer: adam
+    lr: 1e-4
+    whiten_first_layer: false
   imagenet_large: {method: pretrained, encoder: {architecture: resnet50, weights: timm/resnet50.a1_in1k}}
 
 evaluate:

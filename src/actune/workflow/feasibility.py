@@ -51,7 +51,7 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
     if settings.early_size and (settings.view_source == "cached" or encoder.architecture == "norm_constrained"):
         raise refuse("early_size needs fresh views and a convolutional encoder. Set it to null.")
     if settings.whiten_first_layer and (encoder.weights or encoder.architecture == "norm_constrained"):
-        raise refuse("whiten_first_layer needs a convolutional encoder that starts without weights.")
+        raise refuse("whiten_first_layer needs a convolutional encoder without starting weights. Set it to false.")
 
     if base == "pretrained" and not encoder.weights:
         raise refuse("encoder.weights is not set. Name public weights, such as 'timm/resnet18.a1_in1k'.")
