@@ -21,6 +21,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: not ("in_miniature" in item.name or "a_wheel" in item.name))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

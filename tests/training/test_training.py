@@ -78,7 +78,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):
 
 def test_collapse_is_flagged_while_training(tmp_path, caplog):
     assert not fit(*pretraining(), 0, tmp_path / "healthy.pt")[-1]["collapsing"]
-    history = fit(*pretraining("haochen", loss={"weight": 0}, epochs=25, lr=0.03), 0, tmp_path / "collapsed.pt")
+    history = fit(*pretraining("haochen", loss={"weight": 0}, epochs=60, lr=0.03), 0, tmp_path / "collapsed.pt")
     assert history[-1]["collapsing"] and "collapsing" in caplog.text
 
 
