@@ -23,6 +23,7 @@ cache: {rounds: 0}
 pretrain:
   encoder: {architecture: resnet18, stem: imagenet}
   epochs: 10
+  early_size: 64
   batch_size: 64
   views: 2
   dim: 32

@@ -24,7 +24,8 @@ from actune.training.settings import FitSettings
 History = list[dict[str, float]]  # a row per epoch
 GPU_STEPS_BETWEEN_CHECKS = 50  # reading the loss makes the host wait for the device
 SECONDS_BETWEEN_CHECKPOINTS = 600  # within a long epoch
-LEAST_SECONDS_ON_A_GPU = 30  # where an epoch may take little longer than its checkpoint
+LEAST_SECONDS_BETWEEN_LARGE = 30  # checkpoints, since an epoch may take little longer than saving one
+LARGE_PARAMETERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ def fit(
     del state
 
     saved_at, on_cpu = time.monotonic(), trainer.device.type == "cpu"
+    large = sum(parameter.numel() for parameter in objective.parameters()) > LARGE_PARAMETERS
     with (
         deferred_stop() as stop,
         explained_lack_of_memory(),
@@ -165,7 +167,7 @@ def fit(
             trainer.step()
             advance(1)
             stopping, ends_epoch = team.anyone(stop.is_set()), trainer.steps_done % trainer.steps_per_epoch == 0
-            pause = (0 if on_cpu else LEAST_SECONDS_ON_A_GPU) if ends_epoch else SECONDS_BETWEEN_CHECKPOINTS
+            pause = LEAST_SECONDS_BETWEEN_LARGE * large if ends_epoch else SECONDS_BETWEEN_CHECKPOINTS
             saving = stopping or trainer.steps_done == trainer.total or time.monotonic() - saved_at >= pause
             if saving or ends_epoch or on_cpu or trainer.steps_done % GPU_STEPS_BETWEEN_CHECKS == 0:
                 trainer.require_finite(checkpoint, weights_too=saving or ends_epoch)

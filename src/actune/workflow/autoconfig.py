@@ -17,9 +17,10 @@ from actune.workflow.task import ARCHIVES
 
 # The work to plan, in training passes of one 128-pixel image through ResNet-18. Counting work, not timing it,
 # gives the same settings each time.
-PASSES_PER_CORE = 12_000
+PASSES_PER_CORE = 6_500
 PASSES_PER_GPU = 3_000_000
 SIDES = (64, 96, 128, 160, 224)
+PASSES_PER_IMAGE = 2  # an epoch each of two runs on two views, most of which are half as wide
 FEWEST_EPOCHS = 4  # of pretraining, before the images are made smaller
 PASSES_PER_LABEL = 1 + 2 + 3  # an epoch each of augmented, ubgean and ubgean_semi
 
@@ -35,12 +36,13 @@ def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[
         budget *= 2
     images, labels = len(survey.entries), max(1, round(0.6 * sum(survey.classes.values())))
     natural = typical_side(images_folder)
-    # Half of the work goes to two runs of pretraining on two views, and half to fine-tuning from four starts.
+    # Half of the work goes to pretraining, and half to fine-tuning from four starts.
     passes = {side: budget / 2 / (side / 128) ** 2 for side in SIDES}
-    fitting = [side for side in SIDES if side <= natural and passes[side] / (4 * images) >= FEWEST_EPOCHS]
+    fitting = [side for side in SIDES if side <= natural and passes[side] >= PASSES_PER_IMAGE * images * FEWEST_EPOCHS]
     side = max(fitting, default=SIDES[0])
     params["data"]["image_size"] = side
-    params["pretrain"]["epochs"] = min(200, math.ceil(passes[side] / (4 * images)))
+    params["pretrain"]["epochs"] = min(200, math.ceil(passes[side] / (PASSES_PER_IMAGE * images)))
+    params["pretrain"]["early_size"] = side // 2
     params["finetune"]["epochs"] = min(30, max(2, round(passes[side] / (4 * PASSES_PER_LABEL * labels))))
     if on_gpu and images >= 2000:
         params["pretrain"].update(batch_size=256, dim=64)
