@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 
+from actune.evaluation.classifier import RIDGE, fit_classifier
 from actune.evaluation.contest import Candidate, accuracy_interval, choose, cross_validate, lead
 from actune.evaluation.exploration import least_certain, most_typical
 from actune.report.verdict import judge
@@ -28,8 +30,17 @@ def test_with_few_images_a_lucky_finetuned_model_does_not_win():
 
 def test_cross_validation_never_scores_what_it_fitted():
     labels = torch.arange(40) % 2
-    assert cross_validate(torch.eye(40), labels, 2, 100).mean() <= 0.6  # features that only allow memorising
-    assert cross_validate(torch.eye(2)[labels], labels, 2, 100).all()
+    assert cross_validate(torch.eye(40), labels, 2).mean() <= 0.6  # features that only allow memorising
+    assert cross_validate(torch.eye(2)[labels], labels, 2).all()
+
+
+def test_with_few_labels_the_classifier_is_ridge_regression_up_to_a_scale():
+    half = torch.nn.functional.normalize(torch.randn(15, 8), dim=1)
+    directions, labels = torch.cat([half, -half]), torch.randint(3, (30,))
+    weight, bias = fit_classifier(7 * directions + 5, labels, 3)
+    ours = (7 * directions + 5) @ weight.T + bias
+    theirs = torch.tensor(Ridge(RIDGE).fit(directions, np.eye(3)[labels]).predict(directions)).float()
+    torch.testing.assert_close(ours / ours.norm(), theirs / theirs.norm(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import torch
 from scipy.stats import binomtest
 from torch import Tensor
 
-from actune.evaluation.linear import fit_probes
+from actune.evaluation.classifier import fit_classifier
 
 PROBE = "probe"
 FEW_VALIDATION_IMAGES = 100
@@ -54,17 +54,17 @@ def choose(candidates: list[Candidate], few: bool) -> Candidate:
     return max(challengers if few and challengers else [probe, *challengers], key=lambda c: c.accuracy)
 
 
-def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int, epochs: int) -> Tensor:
-    weight, bias = fit_probes(features[None], labels[None], classes, epochs)
-    return queries @ weight[0].T + bias[0]
+def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:
+    weight, bias = fit_classifier(features, labels, classes)
+    return queries @ weight.T + bias
 
 
-def cross_validate(features: Tensor, labels: Tensor, classes: int, epochs: int) -> np.ndarray:
+def cross_validate(features: Tensor, labels: Tensor, classes: int) -> np.ndarray:
     """Whether each image is classified correctly by a probe that was fitted without its stratified fold."""
     folds = labels.argsort(stable=True).argsort() % FOLDS
     correct = torch.zeros_like(labels, dtype=torch.bool)
     for fold in folds.unique():
         held = folds == fold
-        logits = probe_logits(features[~held], labels[~held], features[held], classes, epochs)
+        logits = probe_logits(features[~held], labels[~held], features[held], classes)
         correct[held] = logits.argmax(1) == labels[held]
     return correct.cpu().numpy()

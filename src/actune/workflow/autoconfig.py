@@ -21,7 +21,8 @@ PASSES_PER_CORE = 6_500
 PASSES_PER_GPU = 3_000_000
 SIDES = (64, 96, 128, 160, 224)
 PASSES_PER_IMAGE = 2  # an epoch each of two runs on two views, most of which are half as wide
-FEWEST_EPOCHS = 4  # of pretraining, before the images are made smaller
+# Of pretraining, before the images are made smaller. Public weights gain more from pixels than from epochs.
+FEWEST_EPOCHS, FEWEST_WITH_PUBLIC_WEIGHTS = 4, 2
 PASSES_PER_LABEL = 1 + 2 + 3  # an epoch each of augmented, ubgean and ubgean_semi
 
 
@@ -38,7 +39,8 @@ def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[
     natural = typical_side(images_folder)
     # Half of the work goes to pretraining, and half to fine-tuning from four starts.
     passes = {side: budget / 2 / (side / 128) ** 2 for side in SIDES}
-    fitting = [side for side in SIDES if side <= natural and passes[side] >= PASSES_PER_IMAGE * images * FEWEST_EPOCHS]
+    fewest = FEWEST_WITH_PUBLIC_WEIGHTS if "imagenet" in params["methods"] else FEWEST_EPOCHS
+    fitting = [side for side in SIDES if side <= natural and passes[side] >= PASSES_PER_IMAGE * images * fewest]
     side = max(fitting, default=SIDES[0])
     params["data"]["image_size"] = side
     params["pretrain"]["epochs"] = min(200, math.ceil(passes[side] / (PASSES_PER_IMAGE * images)))

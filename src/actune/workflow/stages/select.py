@@ -25,7 +25,7 @@ from actune.progress import log
 from actune.report.verdict import judge, without_labels
 from actune.training.finetuning import Finetuning
 from actune.training.loop import fit
-from actune.training.probing import PROBE_EPOCHS, attach_probe
+from actune.training.probing import attach_probe
 from actune.workflow.task import Task
 
 MAPPED_IMAGES = 2000
@@ -75,11 +75,9 @@ def _judge_candidates(
         if objective == PROBE:
             features, classes = apply_frozen(network, train.images, train.labelled), len(train.classes)
             if few:
-                yield Candidate(
-                    method, PROBE, cross_validate(torch.cat([outputs, features]), labels, classes, PROBE_EPOCHS)
-                )
+                yield Candidate(method, PROBE, cross_validate(torch.cat([outputs, features]), labels, classes))
                 continue
-            outputs = probe_logits(features, labels[len(val) :], outputs, classes, PROBE_EPOCHS)
+            outputs = probe_logits(features, labels[len(val) :], outputs, classes)
         if len(val):
             yield Candidate(method, objective, outputs.argmax(1).cpu().numpy() == val.labels)
 
