@@ -54,6 +54,7 @@ overrides:
       plain_split, plain_batch32, plain_split32, act_cached]
     skip: [finetune]
   - {methods: [byol, simsiam, vicreg], seeds: [1, 2], skip: [pretrain]}  # slow to start, so no close rivals here
+  - {methods: [act], seeds: [1, 2], skip: [finetune]}
 
 select: {datasets: []}
 tables:
