@@ -43,6 +43,19 @@ def test_with_few_labels_the_classifier_is_ridge_regression_up_to_a_scale():
     torch.testing.assert_close(ours / ours.norm(), theirs / theirs.norm(), atol=1e-4, rtol=0)
 
 
+def test_unlabelled_images_improve_a_probe_on_few_labels():
+    torch.manual_seed(0)
+    labels = torch.arange(1500) % 4
+    features = torch.randn(1500, 100) + 0.3 * torch.randn(4, 100)[labels]
+
+    def score(unlabelled):
+        weight, bias = fit_classifier(features[:20], labels[:20], 4, unlabelled)
+        return ((features[500:] @ weight.T + bias).argmax(1) == labels[500:]).float().mean()
+
+    assert score(features[20:500]) > score(None) + 0.03
+    assert score(features[:0]) == score(None)
+
+
 @pytest.mark.parametrize(
     ("act", "words"), [(100, "pretraining helped"), (82, "may be chance"), (50, "needs no self-supervised")]
 )

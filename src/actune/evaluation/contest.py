@@ -54,17 +54,17 @@ def choose(candidates: list[Candidate], few: bool) -> Candidate:
     return max(challengers if few and challengers else [probe, *challengers], key=lambda c: c.accuracy)
 
 
-def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:
-    weight, bias = fit_classifier(features, labels, classes)
+def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int, unlabelled: Tensor | None) -> Tensor:
+    weight, bias = fit_classifier(features, labels, classes, unlabelled)
     return queries @ weight.T + bias
 
 
-def cross_validate(features: Tensor, labels: Tensor, classes: int) -> np.ndarray:
+def cross_validate(features: Tensor, labels: Tensor, classes: int, unlabelled: Tensor | None = None) -> np.ndarray:
     """Whether each image is classified correctly by a probe that was fitted without its stratified fold."""
     folds = labels.argsort(stable=True).argsort() % FOLDS
     correct = torch.zeros_like(labels, dtype=torch.bool)
     for fold in folds.unique():
         held = folds == fold
-        logits = probe_logits(features[~held], labels[~held], features[held], classes)
+        logits = probe_logits(features[~held], labels[~held], features[held], classes, unlabelled)
         correct[held] = logits.argmax(1) == labels[held]
     return correct.cpu().numpy()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from actune.data.imageset import ImageSet
 from actune.evaluation.classifier import fit_classifier
@@ -9,9 +10,9 @@ from actune.evaluation.features import apply_frozen
 from actune.models.network import Network
 
 
-def attach_probe(network: Network, data: ImageSet, indices: np.ndarray) -> Network:
+def attach_probe(network: Network, data: ImageSet, indices: np.ndarray, unlabelled: Tensor | None = None) -> Network:
     features = apply_frozen(network, data.images, indices)
     labels = torch.from_numpy(data.labels[indices]).to(features.device)
-    weight, bias = fit_classifier(features, labels, len(data.classes))
+    weight, bias = fit_classifier(features, labels, len(data.classes), unlabelled)
     network.add_classifier(data.classes).load_state_dict({"weight": weight, "bias": bias})
     return network

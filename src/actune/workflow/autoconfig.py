@@ -1,6 +1,5 @@
 """`actune init --images`: settings that suit a user's images and this machine."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,10 @@ from actune.workflow.task import ARCHIVES
 
 # The work to plan, in training passes of one 128-pixel image through ResNet-18. Counting work, not timing it,
 # gives the same settings each time.
-PASSES_PER_CORE = 6_500
+PASSES_PER_CORE = 5_000
 PASSES_PER_GPU = 3_000_000
 SIDES = (64, 96, 128, 160, 224)
+LARGEST_ENLARGEMENT = 1.1
 PASSES_PER_IMAGE = 2  # an epoch each of two runs on two views, most of which are half as wide
 # Of pretraining, before the images are made smaller. Public weights gain more from pixels than from epochs.
 FEWEST_EPOCHS, FEWEST_WITH_PUBLIC_WEIGHTS = 4, 2
@@ -36,14 +36,14 @@ def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[
         params["pretrain"]["precision"] = params["finetune"]["precision"] = "bfloat16"
         budget *= 2
     images, labels = len(survey.entries), max(1, round(0.6 * sum(survey.classes.values())))
-    natural = typical_side(images_folder)
+    largest = LARGEST_ENLARGEMENT * typical_side(images_folder)
     # Half of the work goes to pretraining, and half to fine-tuning from four starts.
     passes = {side: budget / 2 / (side / 128) ** 2 for side in SIDES}
     fewest = FEWEST_WITH_PUBLIC_WEIGHTS if "imagenet" in params["methods"] else FEWEST_EPOCHS
-    fitting = [side for side in SIDES if side <= natural and passes[side] >= PASSES_PER_IMAGE * images * fewest]
+    fitting = [side for side in SIDES if side <= largest and passes[side] >= PASSES_PER_IMAGE * images * fewest]
     side = max(fitting, default=SIDES[0])
     params["data"]["image_size"] = side
-    params["pretrain"]["epochs"] = min(200, math.ceil(passes[side] / (PASSES_PER_IMAGE * images)))
+    params["pretrain"]["epochs"] = min(200, max(1, round(passes[side] / (PASSES_PER_IMAGE * images))))
     params["pretrain"]["early_size"] = side // 2
     params["finetune"]["epochs"] = min(30, max(2, round(passes[side] / (4 * PASSES_PER_LABEL * labels))))
     if on_gpu and images >= 2000:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from actune.data.imageset import SPLITS, UNLABELLED, ImageSet, join, open_split
+from actune.evaluation.classifier import MOST_LABELS_FOR_RIDGE
 from actune.evaluation.contest import (
     FEW_VALIDATION_IMAGES,
     PROBE,
@@ -28,6 +30,7 @@ from actune.training.loop import fit
 from actune.training.probing import attach_probe
 from actune.workflow.task import Task
 
+GUESSED_IMAGES = 1000  # unlabelled ones that a probe learns from
 MAPPED_IMAGES = 2000
 SEARCHED_IMAGES = 20_000  # for the ones to label next
 SUGGESTED_IMAGES = 100
@@ -41,11 +44,12 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str) -> None
         network, outcome = load(task.input(f"{fallback}/{PROBE}")).place(device), without_labels(fallback)
     else:
         few = len(val) < FEW_VALIDATION_IMAGES
-        candidates = list(_judge_candidates(task, train, val, few, device))
+        unlabelled = _unlabelled_features(task, train, device)
+        candidates = list(_judge_candidates(task, train, val, unlabelled, few, device))
         winner = choose(candidates, few)
         network = load(task.input(winner.name)).place(device)
         if winner.objective == PROBE:
-            attach_probe(network, train, train.labelled)
+            attach_probe(network, train, train.labelled, unlabelled.get(winner.name))
         arrays["test_probabilities"] = apply_frozen(network, test.images, then=network.fc).softmax(1).cpu().numpy()
         on_test = arrays["test_probabilities"].argmax(1) == test.labels
         if len(test):
@@ -55,7 +59,8 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str) -> None
         labels = None
         if refit == "always" or (refit == "auto" and few):
             everything = join([train, val, test], task.checkpoint.with_name("images.npy"))
-            network, labels = _refit(task, winner, everything, device), len(everything.labelled)
+            network = _refit(task, winner, everything, unlabelled.get(winner.name), device)
+            labels = len(everything.labelled)
         outcome = judge(candidates, controls, few, on_test, labels)
 
     log.info("%s", outcome["verdict"])
@@ -64,8 +69,17 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str) -> None
     np.savez(task.out / "review.npz", allow_pickle=False, **arrays, **_explore(network, train))
 
 
+def _unlabelled_features(task: Task, train: ImageSet, device: torch.device) -> dict[str, Tensor]:
+    """For each probe, if labels are few enough for it to use them."""
+    if len(train.labelled) > MOST_LABELS_FOR_RIDGE:
+        return {}
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(train.labels == UNLABELLED))[:GUESSED_IMAGES]
+    probes = [role for role in task.job.inputs if role.endswith(f"/{PROBE}")]
+    return {role: apply_frozen(load(task.input(role)).place(device), train.images, rows) for role in probes}
+
+
 def _judge_candidates(
-    task: Task, train: ImageSet, val: ImageSet, few: bool, device: torch.device
+    task: Task, train: ImageSet, val: ImageSet, unlabelled: dict[str, Tensor], few: bool, device: torch.device
 ) -> Iterator[Candidate]:
     labels = torch.from_numpy(np.concatenate([val.labels, train.labels[train.labelled]])).to(device)
     for role in [role for role in task.job.inputs if role != "dataset"]:
@@ -75,17 +89,18 @@ def _judge_candidates(
         if objective == PROBE:
             features, classes = apply_frozen(network, train.images, train.labelled), len(train.classes)
             if few:
-                yield Candidate(method, PROBE, cross_validate(torch.cat([outputs, features]), labels, classes))
+                correct = cross_validate(torch.cat([outputs, features]), labels, classes, unlabelled.get(role))
+                yield Candidate(method, PROBE, correct)
                 continue
-            outputs = probe_logits(features, labels[len(val) :], outputs, classes)
+            outputs = probe_logits(features, labels[len(val) :], outputs, classes, unlabelled.get(role))
         if len(val):
             yield Candidate(method, objective, outputs.argmax(1).cpu().numpy() == val.labels)
 
 
-def _refit(task: Task, winner: Candidate, data: ImageSet, device: torch.device) -> Network:
+def _refit(task: Task, winner: Candidate, data: ImageSet, unlabelled: Tensor | None, device: torch.device) -> Network:
     encoder = load(task.input(f"{winner.method}/{PROBE}")).place(device)
     if winner.objective == PROBE:
-        return attach_probe(encoder, data, data.labelled)
+        return attach_probe(encoder, data, data.labelled, unlabelled)
     original = task.workspace.jobs[task.job.inputs[winner.name].job].settings
     settings, seed = original["finetune"].model_copy(update={"labels_per_class": None}), original["seed"]
     torch.manual_seed(seed)

@@ -1,0 +1,58 @@
+"""The README's two commands on a flat folder with few labels, then a test on images that were kept aside."""
+
+import argparse
+import csv
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from actune.data.files import find_images
+from benchmarks.measuring import hardware
+
+LABELS_PER_CLASS, ASIDE_PER_CLASS = 10, 20
+
+
+def lay_out(classes: Path, root: Path) -> dict[str, str]:
+    """Writes photos/, aside/ and labels.csv. Returns the classes of the images kept aside."""
+    generator, truth, labels = random.Random(0), {}, {"file": "label"}
+    for place in ("photos", "aside"):
+        (root / place).mkdir(parents=True)
+    for folder in sorted(path for path in classes.iterdir() if path.is_dir()):
+        files = sorted(folder / name for name in find_images(folder))
+        generator.shuffle(files)
+        for position, file in enumerate(files):
+            shutil.copyfile(file, root / ("aside" if position < ASIDE_PER_CLASS else "photos") / file.name)
+        truth |= {file.name: folder.name for file in files[:ASIDE_PER_CLASS]}
+        labels |= {file.name: folder.name for file in files[ASIDE_PER_CLASS:][:LABELS_PER_CLASS]}
+    with (root / "labels.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows(labels.items())
+    return truth
+
+
+def call(command: str, place: Path) -> None:
+    program, *arguments = command.split()
+    subprocess.run([Path(sys.executable).with_name(program), *arguments], cwd=place, check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("classes", type=Path, help="a folder per class; no two files may share a name")
+    parser.add_argument("out", type=Path, help="a new folder to work in")
+    arguments = parser.parse_args()
+    truth, started = lay_out(arguments.classes, arguments.out), time.perf_counter()
+    call("actune init workspace --images photos --labels labels.csv", arguments.out)
+    call("snakemake --cores 8 all", arguments.out / "workspace")
+    minutes = (time.perf_counter() - started) / 60
+    call("actune predict workspace/results/images/model aside --out predictions.csv", arguments.out)
+    with (arguments.out / "predictions.csv").open(encoding="utf-8-sig", newline="") as stream:
+        right = sum(truth[Path(row["path"]).name] == row["label"] for row in csv.DictReader(stream))
+    print(
+        f"{hardware()}\n{minutes:.1f} minutes; {right} of the {len(truth)} images kept aside are classified correctly"
+    )
+
+
+if __name__ == "__main__":
+    main()
