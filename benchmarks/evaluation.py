@@ -1,6 +1,8 @@
 """The linear probe beside a plain loop, and the memory of 5-NN."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,9 +11,10 @@ from torch.nn import functional as F
 from actune.devices import tune_process
 from actune.evaluation import knn, linear
 from actune.evaluation.features import top1
-from benchmarks.measuring import CORES, heading, isolated, peak_gigabytes, show
+from benchmarks.measuring import CORES, Work, heading, isolated, peak_gigabytes, rates_in_turns, show
 
-EPOCHS = 100  # a fifth of the protocol's; every epoch costs the same
+EPOCHS = 50  # a tenth of the protocol's; every epoch costs the same
+Probe = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def _clusters(count: int) -> tuple[Tensor, Tensor]:
@@ -41,12 +44,15 @@ def _plain_probe(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return layer.weight, layer.bias
 
 
-def probe(plain: bool) -> tuple[float, float]:
+def probe(fit: Probe) -> Work:
     features, labels = _clusters(60_000)
-    torch.optim.Adam([torch.zeros(1)])  # the first optimiser imports for seconds
-    started = time.perf_counter()
-    weight, bias = (_plain_probe if plain else _our_probe)(features[:50_000], labels[:50_000])
-    return time.perf_counter() - started, top1(features[50_000:] @ weight.T + bias, labels[50_000:])
+    return lambda: fit(features[:50_000], labels[:50_000]), EPOCHS
+
+
+def probe_score(fit: Probe) -> float:
+    features, labels = _clusters(60_000)
+    weight, bias = fit(features[:50_000], labels[:50_000])
+    return top1(features[50_000:] @ weight.T + bias, labels[50_000:])
 
 
 def neighbours() -> tuple[float, float, int]:
@@ -62,10 +68,12 @@ def neighbours() -> tuple[float, float, int]:
 
 def run() -> None:
     heading("Evaluation, 512 features", "Result")
-    (ours, our_score), (plain, plain_score) = isolated(probe, False), isolated(probe, True)
+    ours, plain = rates_in_turns(partial(probe, _our_probe), partial(probe, _plain_probe))
+    our_score, plain_score = (isolated(probe_score, fit) for fit in (_our_probe, _plain_probe))
     show(
-        f"Linear probe, 50,000 images, {EPOCHS} epochs",
-        f"{ours:.1f} s, score {our_score:.2f}; plain Adam loop {plain:.1f} s, {plain_score:.2f}: {plain / ours:.2f}×",
+        "Linear probe, 50,000 images",
+        f"{ours:.1f} epochs a second, score {our_score:.2f}; plain Adam loop {plain:.1f}, {plain_score:.2f}: "
+        f"{ours / plain:.2f}×",
     )
     seconds, memory, agreeing = isolated(neighbours)
     show(

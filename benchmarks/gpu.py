@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -25,7 +26,7 @@ from actune.training.loop import fit
 from actune.training.pretraining import make_pretraining
 from actune.training.settings import PretrainSettings
 from benchmarks import cifar, training
-from benchmarks.measuring import CORES, compare, hardware, heading, isolated, show
+from benchmarks.measuring import CORES, compare, hardware, heading, isolated, rates_in_turns, show
 
 # Of the loss, and of the gradient's length. ReLUs that rounding flips move the gradient more than the loss.
 TOLERANCES = {"float32": (1e-3, 5e-2), "auto": (5e-2, 5e-1)}
@@ -57,9 +58,12 @@ def check(settings: PretrainSettings, device: str) -> None:
 def benchmark(settings: PretrainSettings, device: str, modes: list[str]) -> tuple[str, float]:
     """The fastest way to compile, and its rate."""
     heading("Views trained on a second", "actune", "Peer", "Its rate", "Ratio")
-    baseline, rates = isolated(training.conventional_act, settings, device), {}
+    rates = {}
     for mode in modes:
-        rates[mode] = isolated(training.ours, "act", settings.model_copy(update={"compile": mode}), device)
+        ours = partial(training.ours, "act", settings.model_copy(update={"compile": mode}), device)
+        rates[mode], baseline = rates_in_turns(
+            ours, partial(training.conventional_act, settings, device), device=device
+        )
         compare(f"compile: {mode}", rates[mode], "conventional", baseline)
     return max(rates.items(), key=lambda item: item[1])
 

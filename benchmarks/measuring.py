@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,10 @@ import numpy as np
 import torch
 
 T = TypeVar("T")
+Work = tuple[Callable[[], object], int]  # a call, and the number of items that it handles
 CORES = len(os.sched_getaffinity(0))
+TURNS = 5
+_work_of_this_process: list[Work] = []
 
 
 def isolated(function: Callable[..., T], *arguments: Any) -> T:
@@ -23,23 +27,34 @@ def isolated(function: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def seconds_per_call(call: Callable[[], object], device: str = "cpu", at_least: float = 3) -> float:
-    """The median of three or more timings, after a warm-up. A GPU is timed over runs of calls, as it works ahead."""
-    calls = 20 if device == "cuda" else 1
-
-    def timed() -> float:
-        started = time.perf_counter()
-        for _ in range(calls):
+def seconds_per_call(call: Callable[[], object], device: str = "cpu") -> float:
+    """Over a second or more. A GPU is timed over runs of calls, as it works ahead."""
+    started, calls, run = time.perf_counter(), 0, 20 if device == "cuda" else 1
+    while (seconds := time.perf_counter() - started) < 1:
+        for _ in range(run):
             call()
         if device == "cuda":
             torch.cuda.synchronize()
-        return (time.perf_counter() - started) / calls
+        calls += run
+    return seconds / calls
 
-    timed()
-    timings: list[float] = []
-    while len(timings) < 3 or sum(timings) * calls < at_least:
-        timings.append(timed())
-    return statistics.median(timings)
+
+def rates_in_turns(*contenders: Callable[[], Work], device: str = "cpu") -> list[float]:
+    """Each one's median rate, in a process of its own. They take turns, since a shared machine's speed drifts."""
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in contenders]
+        entries = list(zip(pools, contenders, strict=True))
+        turns = [
+            [pool.submit(_rate, contender, device).result() for pool, contender in entries] for _ in range(TURNS + 1)
+        ]
+    return [statistics.median(rates) for rates in zip(*turns[1:], strict=True)]  # the first turn warms up
+
+
+def _rate(contender: Callable[[], Work], device: str) -> float:
+    if not _work_of_this_process:
+        _work_of_this_process.append(contender())
+    call, items = _work_of_this_process[0]
+    return items / seconds_per_call(call, device)
 
 
 def peak_gigabytes() -> float:

@@ -1,5 +1,6 @@
 """How long commands take that have nothing to do."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,4 +24,5 @@ def run() -> None:
         create_workspace(Path(root), preset_text("smoke"))
         call("actune run tables")
         for command in ("actune --help", "actune run tables", "snakemake --cores 8 all", "dvc repro"):
-            show(f"`{command}`", f"{seconds_per_call(partial(call, command), at_least=1):.2f}")
+            seconds = statistics.median(seconds_per_call(partial(call, command)) for _ in range(3))
+            show(f"`{command}`", f"{seconds:.2f}")

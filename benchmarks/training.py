@@ -1,5 +1,6 @@
 """Views trained on in a second, rendering included, with ResNet-18 at 32 pixels."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from actune.training.loop import Trainer
 from actune.training.pretraining import make_pretraining
 from actune.training.settings import PretrainSettings
 from benchmarks import conventional
-from benchmarks.measuring import CORES, compare, heading, isolated, noise_images, seconds_per_call
+from benchmarks.measuring import CORES, Work, compare, heading, noise_images, rates_in_turns
 
 IMAGES = 50_000
 # The widths of the heads in lightly's examples.
@@ -34,11 +35,11 @@ def make_trainer(method: str, settings: PretrainSettings, device: str, side: int
     )
 
 
-def ours(method: str, settings: PretrainSettings, device: str) -> float:
-    return settings.views * settings.batch_size / seconds_per_call(make_trainer(method, settings, device).step, device)
+def ours(method: str, settings: PretrainSettings, device: str) -> Work:
+    return make_trainer(method, settings, device).step, settings.views * settings.batch_size
 
 
-def bare_encoder(settings: PretrainSettings, device: str) -> float:
+def bare_encoder(settings: PretrainSettings, device: str) -> Work:
     """Forward and backward alone, with every advantage that our loop has."""
     tune_process(CORES)
     place, count = torch.device(device), settings.views * settings.batch_size
@@ -51,18 +52,18 @@ def bare_encoder(settings: PretrainSettings, device: str) -> float:
             features = encoder(images)
         features.sum().backward()
 
-    return count / seconds_per_call(step, device)
+    return step, count
 
 
-def conventional_act(settings: PretrainSettings, device: str) -> float:
+def conventional_act(settings: PretrainSettings, device: str) -> Work:
     torch.backends.cudnn.benchmark = True
     network = Network(settings.encoder, 32)
     model = nn.Sequential(network.backbone, make_head(network.width, settings.hidden_dim, settings.dim)).to(device)
     step = conventional.act_step(model, noise_images(IMAGES, 32), settings.batch_size, settings.views, device)
-    return settings.views * settings.batch_size / seconds_per_call(step, device)
+    return step, settings.views * settings.batch_size
 
 
-def lightly(method: str, settings: PretrainSettings, device: str) -> float:
+def lightly(method: str, settings: PretrainSettings, device: str) -> Work:
     """lightly's transform, head and loss, in the loop that its documentation gives."""
     from lightly import transforms
     from lightly.loss import BarlowTwinsLoss, NTXentLoss
@@ -82,18 +83,19 @@ def lightly(method: str, settings: PretrainSettings, device: str) -> float:
         optimizer.step()
         optimizer.zero_grad()
 
-    return 2 * settings.batch_size / seconds_per_call(step, device)
+    return step, 2 * settings.batch_size
 
 
 def run() -> None:
     heading("Views trained on a second, CPU", "actune", "Peer", "Its rate", "Ratio")
     settings = PretrainSettings(batch_size=128)
-    rate = isolated(ours, "act", settings, "cpu")
-    compare("ACT, 128 × 4 views", rate, "conventional", isolated(conventional_act, settings, "cpu"))
-    compare("ACT, 128 × 4 views", rate, "the bare encoder", isolated(bare_encoder, settings, "cpu"))
+    contenders = (partial(ours, "act"), conventional_act, bare_encoder)
+    rate, usual, bare = rates_in_turns(*(partial(contender, settings, "cpu") for contender in contenders))
+    compare("ACT, 128 × 4 views", rate, "conventional", usual)
+    compare("ACT, 128 × 4 views", rate, "the bare encoder", bare)
     for method, head in AS_LIGHTLY.items():
         for stem, batch in [("imagenet", 256), ("small", 128)]:  # its examples' stem, and the papers'
             encoder = EncoderSettings.model_validate({"stem": stem})
             settings = PretrainSettings(encoder=encoder, batch_size=batch, views=2, optimizer="sgd", lr=0.06, **head)
-            rate, theirs = (isolated(contender, method, settings, "cpu") for contender in (ours, lightly))
+            rate, theirs = rates_in_turns(*(partial(each, method, settings, "cpu") for each in (ours, lightly)))
             compare(f"{method}, {batch} × 2 views, {stem} stem", rate, "lightly", theirs)

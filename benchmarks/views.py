@@ -1,5 +1,7 @@
 """Views a second, on one core."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from PIL import Image
@@ -8,24 +10,24 @@ from actune.data.feeds import FreshViews, clean_images
 from actune.data.settings import ViewSettings
 from actune.devices import tune_process
 from benchmarks.conventional import torchvision_recipe
-from benchmarks.measuring import compare, heading, isolated, noise_images, seconds_per_call
+from benchmarks.measuring import Work, compare, heading, noise_images, rates_in_turns
 
 CPU = torch.device("cpu")
 
 
-def ours(images: np.ndarray, blur: float) -> float:
+def ours(images: np.ndarray, blur: float) -> Work:
     tune_process(1)
     feed = FreshViews(images, ViewSettings(blur=blur), 2, 0, CPU)
-    return 2 * len(images) / seconds_per_call(lambda: feed(np.arange(len(images)), 0))
+    return lambda: feed(np.arange(len(images)), 0), 2 * len(images)
 
 
-def torchvision(images: np.ndarray, blur: float) -> float:
+def torchvision(images: np.ndarray, blur: float) -> Work:
     torch.set_num_threads(1)
     recipe = torchvision_recipe(images.shape[1], blur)
-    return len(images) / seconds_per_call(lambda: torch.stack([recipe(Image.fromarray(image)) for image in images]))
+    return lambda: torch.stack([recipe(Image.fromarray(image)) for image in images]), len(images)
 
 
-def kornia(images: np.ndarray, blur: float) -> float:
+def kornia(images: np.ndarray, blur: float) -> Work:
     from kornia import augmentation
 
     torch.set_num_threads(1)
@@ -37,12 +39,12 @@ def kornia(images: np.ndarray, blur: float) -> float:
         augmentation.RandomGrayscale(p=0.2),
         *([augmentation.RandomGaussianBlur(side // 20 * 2 + 1, (0.1, 2.0), p=blur)] if blur else []),
     )
-    return len(images) / seconds_per_call(lambda: recipe(clean_images(images, np.arange(len(images)), CPU)))
+    return lambda: recipe(clean_images(images, np.arange(len(images)), CPU)), len(images)
 
 
 def run() -> None:
     heading("Views a second, one core", "actune", "Peer", "Its rate", "Ratio")
     for work, images, blur in [("32 px", noise_images(256, 32), 0), ("224 px, blur", noise_images(64, 224), 0.5)]:
-        rate = isolated(ours, images, blur)
-        for peer in (torchvision, kornia):
-            compare(work, rate, peer.__name__, isolated(peer, images, blur))
+        rate, *theirs = rates_in_turns(*(partial(contender, images, blur) for contender in (ours, torchvision, kornia)))
+        for peer, its_rate in zip(("torchvision", "kornia"), theirs, strict=True):
+            compare(work, rate, peer, its_rate)
