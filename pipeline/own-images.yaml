@@ -1,7 +1,7 @@
 # Your own images. `actune init` chose the image size, the epochs and the methods for them and for this machine.
 name: images
 datasets: [images]
-methods: [random, act, imagenet, imagenet_act, imagenet_large]
+methods: [random, act, imagenet, imagenet_act, dinov2]
 seeds: [0]
 
 download: {}
@@ -43,7 +43,7 @@ recipes:
     optimizer: adam
     lr: 1e-4
     whiten_first_layer: false
-  imagenet_large: {method: pretrained, encoder: {architecture: resnet50, weights: timm/resnet50.a1_in1k}}
+  dinov2: {method: pretrained, encoder: {architecture: dinov2_small, weights: facebook/dinov2-small}}
 
 evaluate:
   protocols: [linear, knn]
@@ -61,7 +61,8 @@ finetune:
 overrides:
   - methods: [imagenet, imagenet_act]
     finetune: {lr: 5e-5, freeze_batch_norm: true}
-  - methods: [imagenet_large]  # a frozen probe on it costs seconds; remove this to fine-tune it too
+  - methods: [dinov2]  # a frozen probe on it costs seconds; remove `skip` to fine-tune it too
+    finetune: {lr: 1e-5}
     skip: [finetune]
 
 select:

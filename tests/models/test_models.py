@@ -1,9 +1,10 @@
 import json
 
 import pytest
+import timm
 import torch
 import torchvision
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import actune
 from actune.data.settings import DownloadSettings
@@ -12,6 +13,7 @@ from actune.models.network import Network
 from actune.models.settings import EncoderSettings
 from actune.models.store import save_network
 from actune.models.weights import load_weights, locate_weights
+from actune.serving.onnx_export import export_onnx
 
 from helpers import tiny_network
 
@@ -68,6 +70,42 @@ def test_weights_that_do_not_fit_are_an_error(resnet18, tmp_path, settings, misf
     save_file(resnet18, tmp_path / "w.safetensors")
     with pytest.raises(ActuneError, match=misfit):
         load_weights(Network(EncoderSettings(**{"stem": "imagenet"} | settings), 32), tmp_path / "w.safetensors")
+
+
+def as_meta_publishes(weights):
+    published = {"embeddings.mask_token": torch.zeros(1, 384)}
+    modules = {"patch_embed.proj": "embeddings.patch_embeddings.projection", "norm": "layernorm"}
+    for number in range(12):
+        ours, theirs = f"blocks.{number}", f"encoder.layer.{number}"
+        modules |= {f"{ours}.{name}": f"{theirs}.{name}" for name in ("norm1", "norm2", "mlp.fc1", "mlp.fc2")}
+        modules[f"{ours}.attn.proj"] = f"{theirs}.attention.output.dense"
+        published |= {f"{theirs}.layer_scale{n}.lambda1": weights[f"{ours}.ls{n}.gamma"] for n in (1, 2)}
+        for kind in ("weight", "bias"):
+            for part, value in zip(("query", "key", "value"), weights[f"{ours}.attn.qkv.{kind}"].chunk(3), strict=True):
+                published[f"{theirs}.attention.attention.{part}.{kind}"] = value.clone()
+    published |= {
+        f"{new}.{kind}": weights[f"{old}.{kind}"] for old, new in modules.items() for kind in ("weight", "bias")
+    }
+    return published | {
+        "embeddings.cls_token": weights["cls_token"],
+        "embeddings.position_embeddings": weights["pos_embed"],
+    }
+
+
+def test_dinov2_loads_from_metas_names_and_exports_to_timm_and_onnx(tmp_path):
+    weights = timm.create_model("vit_small_patch14_dinov2", img_size=70, init_values=1.0).state_dict()
+    save_file(as_meta_publishes(weights), tmp_path / "w.safetensors")
+    network, images = Network(EncoderSettings(architecture="dinov2_small"), 32).eval(), torch.rand(3, 3, 32, 32)
+    load_weights(network, tmp_path / "w.safetensors")
+    loaded = network.backbone.state_dict()
+    assert [name for name in weights if not torch.equal(loaded[name], weights[name])] == ["pos_embed"]
+
+    network.add_classifier(["a", "b"])
+    save_network(network, tmp_path)
+    plain = timm.create_model("vit_small_patch14_dinov2", img_size=32, num_classes=2).eval()
+    plain.load_state_dict(load_file(tmp_path / "model.safetensors"))
+    torch.testing.assert_close(plain(network.normalise(images)), actune.load(tmp_path)(images))
+    assert export_onnx(actune.load(tmp_path), images, tmp_path / "model.onnx") < 1e-4
 
 
 @pytest.mark.parametrize("scale", [0.0, 1.0, 50.0])

@@ -27,11 +27,15 @@ def resnet():
     return Network(EncoderSettings(architecture="resnet18"), 8)
 
 
+def transformer():
+    return Network(EncoderSettings(architecture="dinov2_small"), 28)
+
+
 def after_one_step(objective, settings):
     saved = {}
 
     def keep(tensor):
-        if tensor.ndim == 4 and not isinstance(tensor, torch.nn.Parameter):
+        if tensor.ndim > 2 and not isinstance(tensor, torch.nn.Parameter):
             saved[tensor.data_ptr()] = tensor.nbytes
         return tensor
 
@@ -41,7 +45,7 @@ def after_one_step(objective, settings):
     return trainer.sums["loss"], objective.state_dict(), sum(saved.values())
 
 
-@pytest.mark.parametrize("network", [tiny_network, resnet])
+@pytest.mark.parametrize("network", [tiny_network, resnet, transformer])
 def test_activation_checkpointing_keeps_less_and_changes_nothing(network):
     *plain, plain_bytes = after_one_step(*pretraining(network=network))
     *lean, lean_bytes = after_one_step(*pretraining(network=network, activation_checkpointing=True))

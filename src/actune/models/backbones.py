@@ -16,6 +16,10 @@ def make_backbone(settings: EncoderSettings, input_size: int) -> tuple[nn.Module
         return _small(settings.width), 8 * settings.width
     if settings.architecture == "norm_constrained":
         return NormConstrained(3 * input_size**2, 8 * settings.width, settings), 8 * settings.width
+    if settings.architecture == "dinov2_small":
+        from actune.models.dinov2 import make_dinov2  # timm takes seconds to import
+
+        return make_dinov2(input_size), 384
     return _resnet(settings)
 
 

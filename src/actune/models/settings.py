@@ -11,7 +11,7 @@ WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin")
 
 
 class EncoderSettings(Settings):
-    architecture: Literal["small", "resnet18", "resnet34", "resnet50", "norm_constrained"] = "resnet18"
+    architecture: Literal["small", "resnet18", "resnet34", "resnet50", "dinov2_small", "norm_constrained"] = "resnet18"
     stem: Literal["small", "small_pooled", "imagenet"] = "small"
     weights: str | None = None
     width: Count = 32

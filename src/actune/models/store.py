@@ -16,8 +16,7 @@ FORMAT = 1
 
 
 def save_network(network: Network, folder: Path) -> None:
-    # Without the prefix, a ResNet's tensors have torchvision's and timm's names.
-    weights = {name.removeprefix("backbone."): value for name, value in network.state_dict().items()}
+    weights = {_stored_name(network, name): value for name, value in network.state_dict().items()}
     _save_tensors(weights, folder / "model.safetensors")
     description = {
         "format": FORMAT,
@@ -48,7 +47,8 @@ def load(folder: str | os.PathLike[str]) -> Network:
         if description["classes"]:
             network.add_classifier(description["classes"])
         weights = load_file(folder / "model.safetensors")
-        network.load_state_dict({n if n.startswith("fc.") else f"backbone.{n}": v for n, v in weights.items()})
+        own_names = {_stored_name(network, name): name for name in network.state_dict()}
+        network.load_state_dict({own_names.get(name, name): value for name, value in weights.items()})
     except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
         raise ActuneError(f"The model in {folder} is damaged: {error}") from None
     return network.eval()
@@ -67,6 +67,13 @@ def load_head(folder: Path) -> nn.Module:
     head = make_head(inputs, hidden, len(weights["3.weight"]), final_norm="4.weight" in weights)
     head.load_state_dict(weights)
     return head.eval()
+
+
+def _stored_name(network: Network, name: str) -> str:
+    """A tensor's name in torchvision and timm."""
+    if name.startswith("fc.") and network.settings.architecture == "dinov2_small":
+        return name.replace("fc.", "head.")
+    return name.removeprefix("backbone.")
 
 
 def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:

@@ -54,6 +54,10 @@ def _from_torchvision(version: str, architecture: str, archives: Path, download:
 
 def load_weights(network: Network, file: Path) -> None:
     found = _read_backbone(file)
+    if network.settings.architecture == "dinov2_small":
+        from actune.models.dinov2 import adapt_weights  # timm takes seconds to import
+
+        found = adapt_weights(found, network.input_size)
     expected = network.backbone.state_dict()
     # Files from before 2018 lack BatchNorm's step counters, which nothing reads.
     found = {name: value for name, value in expected.items() if name.endswith("num_batches_tracked")} | found

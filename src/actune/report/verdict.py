@@ -37,7 +37,7 @@ def judge(
     if not controls:
         helped = ""
     elif winner.method not in controls:
-        helped = ", and it needs no self-supervised pretraining"
+        helped = ", and it needs no self-supervised pretraining on your images"
     elif outcomes[winner.method] > 0:
         helped = ", and self-supervised pretraining helped"
     else:

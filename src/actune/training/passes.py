@@ -27,6 +27,9 @@ def _plain(backbone: nn.Module, images: Tensor) -> Tensor:
 
 def _recomputing(backbone: nn.Module, values: Tensor) -> Tensor:
     """Keeps only each block's input, and runs the block again for its gradients."""
+    if hasattr(backbone, "set_grad_checkpointing"):  # timm's models do it themselves
+        backbone.set_grad_checkpointing()  # type: ignore[operator]
+        return backbone(values)
     for block in blocks(backbone):
         if torch.compiler.is_compiling():  # the compiler itself updates buffers only once
             values = checkpoint(_in_turn, block, values, use_reentrant=False)

@@ -34,7 +34,6 @@ def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[
     budget = PASSES_PER_GPU if on_gpu else PASSES_PER_CORE * available_cores()
     if not on_gpu and _has_fast_bfloat16():
         params["pretrain"]["precision"] = params["finetune"]["precision"] = "bfloat16"
-        budget *= 2
     images, labels = len(survey.entries), max(1, round(0.6 * sum(survey.classes.values())))
     largest = LARGEST_ENLARGEMENT * typical_side(images_folder)
     # Half of the work goes to pretraining, and half to fine-tuning from four starts.

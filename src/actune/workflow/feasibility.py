@@ -48,9 +48,10 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
         raise refuse(f"cached_rounds is {settings.cached_rounds}, and cache.rounds is only {cache.rounds}.")
     if settings.view_source == "cached" and settings.views > cache.views:
         raise refuse(f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}.")
-    if settings.early_size and (settings.view_source == "cached" or encoder.architecture == "norm_constrained"):
+    convolutional = encoder.architecture not in ("norm_constrained", "dinov2_small")
+    if settings.early_size and (settings.view_source == "cached" or not convolutional):
         raise refuse("early_size needs fresh views and a convolutional encoder. Set it to null.")
-    if settings.whiten_first_layer and (encoder.weights or encoder.architecture == "norm_constrained"):
+    if settings.whiten_first_layer and (encoder.weights or not convolutional):
         raise refuse("whiten_first_layer needs a convolutional encoder without starting weights. Set it to false.")
 
     if base == "pretrained" and not encoder.weights:
@@ -60,5 +61,8 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
     if encoder.weights and encoder.weights.endswith(WEIGHT_FILE_SUFFIXES):
         if not Path(encoder.weights).expanduser().is_file():
             raise refuse(f"encoder.weights names {encoder.weights}, and there is no such file.")
+    elif encoder.weights and encoder.architecture == "dinov2_small":
+        if encoder.weights == "simsiam" or encoder.weights.startswith("torchvision/"):
+            raise refuse("encoder.weights are a ResNet's. Those of dinov2_small are 'facebook/dinov2-small'.")
     elif encoder.weights and not (encoder.architecture.startswith("resnet") and encoder.stem == "imagenet"):
-        raise refuse("public weights need a ResNet as encoder.architecture, and encoder.stem 'imagenet'.")
+        raise refuse("public weights need dinov2_small, or a ResNet with encoder.stem 'imagenet', as the encoder.")
