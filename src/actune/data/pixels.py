@@ -52,9 +52,9 @@ def shift_hue(images: Tensor, turns: Tensor) -> Tensor:
     red, green, blue = images.split(1, dim=1)
     value = images.amax(1, keepdim=True)
     chroma = value - images.amin(1, keepdim=True)
-    sixths = torch.where(
-        value == red, green - blue, torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    )
+    # By the largest channel. With weights of 0 and 1, lerp chooses as torch.where does, and much faster on a CPU.
+    not_red = (blue - red).add_(chroma, alpha=2).lerp_((red - green).add_(chroma, alpha=4), (value - green).sign_())
+    sixths = (green - blue).lerp_(not_red, (value - red).sign_())
     sixths.div_(chroma.clamp(min=1e-12)).add_(6 * turns.view(-1, 1, 1, 1))
     # A channel is at its largest within one sixth of its own hue, and at its smallest beyond two.
     distance = sixths - torch.arange(0, 6, 2, device=images.device).view(1, 3, 1, 1)

@@ -15,7 +15,7 @@ CROP_ATTEMPTS = 10  # as in torchvision's RandomResizedCrop
 CROP_DRAWS = 2 * CROP_ATTEMPTS + 3
 COLOUR_DRAWS = 9
 BLUR_DRAWS = 2
-CPU_CHUNK_PIXELS = 2**17  # keeps the many element-wise passes inside the processor's cache
+CPU_CHUNK_PIXELS = 2**18  # keeps the many element-wise passes inside the processor's cache
 GPU_CHUNK_PIXELS = 2**24  # few launches, in bounded memory
 
 
