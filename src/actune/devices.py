@@ -65,8 +65,15 @@ def tune_process(threads: int) -> None:
     """Process-wide settings, for a process that exists to run jobs."""
     torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
+    keep_freed_memory(2**30)
+
+
+def keep_freed_memory(largest: int) -> None:
+    """glibc hands large tensors back to the kernel, so that every step faults their pages in anew.
+
+    Keeping those of up to `largest` bytes is faster, but the gaps between them raise the peak.
+    """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        # glibc hands each large tensor back to the kernel, so every step would fault its pages in anew.
         trim_threshold, mmap_threshold = -1, -3
         libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, 2**30)
+        libc.mallopt(mmap_threshold, largest)

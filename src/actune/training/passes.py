@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from actune.devices import keep_freed_memory
 from actune.models.backbones import blocks
 from actune.training.settings import FitSettings
 
@@ -14,6 +15,8 @@ Pass = Callable[[nn.Module, Tensor], Tensor]
 
 
 def training_pass(settings: FitSettings) -> Pass:
+    if settings.activation_checkpointing:
+        keep_freed_memory(2**22)
     run = _recomputing if settings.activation_checkpointing else _plain
     if settings.compile == "none":
         return run
