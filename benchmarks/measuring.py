@@ -3,6 +3,8 @@
 import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -55,6 +57,12 @@ def _rate(contender: Callable[[], Work], device: str) -> float:
         _work_of_this_process.append(contender())
     call, items = _work_of_this_process[0]
     return items / seconds_per_call(call, device)
+
+
+def run_command(command: str, place: Path, quiet: bool = False) -> None:
+    """With this environment's program, whether or not it is activated."""
+    program, *arguments = command.split()
+    subprocess.run([Path(sys.executable).with_name(program), *arguments], cwd=place, capture_output=quiet, check=True)
 
 
 def peak_gigabytes() -> float:

@@ -4,13 +4,11 @@ import argparse
 import csv
 import random
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 from actune.data.files import find_images
-from benchmarks.measuring import hardware
+from benchmarks.measuring import hardware, run_command
 
 LABELS_PER_CLASS, ASIDE_PER_CLASS = 10, 20
 
@@ -32,21 +30,16 @@ def lay_out(classes: Path, root: Path) -> dict[str, str]:
     return truth
 
 
-def call(command: str, place: Path) -> None:
-    program, *arguments = command.split()
-    subprocess.run([Path(sys.executable).with_name(program), *arguments], cwd=place, check=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("classes", type=Path, help="a folder per class; no two files may share a name")
     parser.add_argument("out", type=Path, help="a new folder to work in")
     arguments = parser.parse_args()
     truth, started = lay_out(arguments.classes, arguments.out), time.perf_counter()
-    call("actune init workspace --images photos --labels labels.csv", arguments.out)
-    call("snakemake --cores 8 all", arguments.out / "workspace")
+    run_command("actune init workspace --images photos --labels labels.csv", arguments.out)
+    run_command("snakemake --cores 8 all", arguments.out / "workspace")
     minutes = (time.perf_counter() - started) / 60
-    call("actune predict workspace/results/images/model aside --out predictions.csv", arguments.out)
+    run_command("actune predict workspace/results/images/model aside --out predictions.csv", arguments.out)
     with (arguments.out / "predictions.csv").open(encoding="utf-8-sig", newline="") as stream:
         right = sum(truth[Path(row["path"]).name] == row["label"] for row in csv.DictReader(stream))
     print(

@@ -1,26 +1,18 @@
 """How long commands take that have nothing to do."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 from actune.workflow.template import create_workspace, preset_text
-from benchmarks.measuring import heading, seconds_per_call, show
+from benchmarks.measuring import heading, run_command, seconds_per_call, show
 
 
 def run() -> None:
     heading("With nothing to do", "Seconds")
     with tempfile.TemporaryDirectory() as root:
-
-        def call(command: str) -> None:
-            program, *arguments = command.split()
-            subprocess.run(
-                [Path(sys.executable).with_name(program), *arguments], cwd=root, capture_output=True, check=True
-            )
-
+        call = partial(run_command, place=Path(root), quiet=True)
         create_workspace(Path(root), preset_text("smoke"))
         call("actune run tables")
         for command in ("actune --help", "actune run tables", "snakemake --cores 8 all", "dvc repro"):
