@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from collections import Counter
@@ -7,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from actune.data import holdout
+from actune.data.decode import read_square
 from actune.data.files import find_images
 from actune.data.folder import prepare_folder
-from actune.data.holdout import POOL, assign_splits
+from actune.data.holdout import POOL
 from actune.data.imageset import open_split
 from actune.data.layout import read_layout
 from actune.data.settings import DataSettings, FolderSettings
+from actune.data.spill import DiskDict, dump_json
 from actune.data.survey import Entry, survey_folder
 from actune.errors import ActuneError
 
@@ -25,11 +29,11 @@ def in_folders(*folders, each=5):
     return [f"{folder}/{number}.png" for folder in folders for number in range(each)]
 
 
-def prepare(root, **settings):
+def prepare(root, data=None, **settings):
     out = root.parent / "prepared"
     out.mkdir(exist_ok=True)
     folder = FolderSettings(images=str(root), **settings)
-    prepare_folder(folder, DataSettings(val_size=0.2), root.parent / "splits.json", out, threads=2)
+    prepare_folder(folder, data or DataSettings(val_size=0.2), root.parent / "splits.json", out, threads=2)
     return json.loads((out / "files.json").read_text()), out
 
 
@@ -47,7 +51,7 @@ def prepare(root, **settings):
 )
 def test_layouts(tmp_path, paths, expected):
     survey = survey_folder(FolderSettings(images=str(save_pictures(tmp_path, paths))), threads=1)
-    assert {(entry.label, entry.split) for entry in survey.entries} == expected
+    assert {(entry.label, entry.split) for entry in survey.entries.values()} == expected
 
 
 @pytest.mark.parametrize(
@@ -64,7 +68,7 @@ def test_litter_is_no_image_and_no_class(tmp_path):
     for name in ("Thumbs.db", "cat/desktop.ini", "cat/notes.txt"):
         (tmp_path / name).write_text("BMW photos")
     (tmp_path / "cat/loop").symlink_to(tmp_path)
-    assert find_images(tmp_path) == ["cat/1.JPG", "cat/no extension", "cat/odd.dat"]
+    assert list(find_images(tmp_path)) == ["cat/1.JPG", "cat/no extension", "cat/odd.dat"]
 
 
 def test_inspect_reports_everything_at_once(tmp_path):
@@ -122,11 +126,50 @@ def test_splits_survive_new_images_renaming_and_a_corrected_label(tmp_path):
     assert all(set(before["paths"][split]) - {moved} < set(after[split]) for split in after)
 
 
+def test_saved_splits_open_however_they_are_laid_out_and_damage_is_named(tmp_path):
+    root = save_pictures(tmp_path / "photos", in_folders("cat", "dog", each=10))
+    before, saved = prepare(root)[0]["paths"], tmp_path / "splits.json"
+    swapped = json.dumps(json.loads(saved.read_text())).replace('"val"', '"x"').replace('"test"', '"val"')
+    saved.write_text(swapped.replace('"x"', '"test"'))
+    assert prepare(root)[0]["paths"] == before | {"val": before["test"], "test": before["val"]}
+    for text, error in [(swapped[:-30], "is damaged"), ("", "is damaged"), ('{"format": 2}', "version 2")]:
+        saved.write_text(text)
+        with pytest.raises(ActuneError, match=error):
+            prepare(root)
+        assert saved.read_text() == text
+
+
+def test_the_sizes_limit_the_splits_and_each_row_keeps_its_file_and_label(tmp_path):
+    root = save_pictures(tmp_path / "photos", [*in_folders("cat", "d\udce9g", each=10), "loose \udce9.png"])
+    audit, out = prepare(root, DataSettings(val_size=0.2, train_size=12, test_size=2))
+    for split, size in {"train": 12, "val": 4, "test": 2}.items():
+        images = open_split(out, split)
+        assert len(images) == size
+        for path, pixels, label in zip(audit["paths"][split], images.images, images.labels, strict=True):
+            assert (pixels == read_square(root / path, len(pixels))).all()
+            assert path.startswith([*images.classes, "loose"][label])
+
+
+@given(st.dictionaries(st.text(st.characters(codec=None)), st.none() | st.integers()))
+def test_a_dictionary_on_disk_is_sorted_and_dumps_as_json(items):
+    stored, text = DiskDict(items.items()), io.StringIO()
+    assert list(stored.items()) == sorted(items.items()) and len(stored) == len(items)
+    dump_json({"object": stored, "array": stored.values()}, text)
+    expected = {"object": dict(stored.items()), "array": list(stored.values())}
+    assert json.loads(text.getvalue()) == json.loads(json.dumps(expected))
+
+
 LABELS = st.lists(st.sampled_from(["a", "b", "c", None]), max_size=80)
 
 
 def entries(labels):
     return [Entry(str(number), label, None, f"digest {number}") for number, label in enumerate(labels)]
+
+
+def assign_splits(entries, saved, shares, seed):
+    return {
+        entry.digest: split for entry, split in holdout.assign_splits(entries, DiskDict(saved.items()), shares, seed)
+    }
 
 
 @given(LABELS, st.integers(0, 5))

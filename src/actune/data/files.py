@@ -1,8 +1,10 @@
 """Finding the images in a user's folder."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from actune.data.spill import DiskDict
 from actune.errors import ActuneError
 
 # The second row cannot be decoded. Such files are reported, because they are surely meant as images.
@@ -16,13 +18,17 @@ RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".pef")
 LITTER = {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
 
-def find_images(root: Path) -> list[str]:
-    """Sorted paths, relative to `root`, of the files that have an image's extension or its first bytes."""
+def find_images(root: Path) -> Iterator[str]:
+    """`walk_images`, sorted."""
+    return (path for path, _ in DiskDict((path, None) for path in walk_images(root)).items())
+
+
+def walk_images(root: Path) -> Iterator[str]:
+    """The paths, relative to `root`, of the files that have an image's extension or its first bytes."""
     if not root.is_dir():
         raise ActuneError(f"{root} is not a folder." + (" Unpack it first." if root.is_file() else ""))
-    found: list[str] = []
 
-    def visit(folder: str, prefix: str, ancestors: set[str]) -> None:
+    def visit(folder: str, prefix: str, ancestors: set[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
         if real in ancestors or (prefix and Path(folder, "pipeline", "rules").is_dir()):
             return  # a link that leads in a circle, or a workspace with its figures
@@ -31,12 +37,11 @@ def find_images(root: Path) -> list[str]:
                 if entry.name.startswith(".") or entry.name.lower() in LITTER:
                     continue
                 if entry.is_dir():
-                    visit(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+                    yield from visit(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
                 elif entry.name.lower().endswith(SUFFIXES) or _starts_as_image(Path(entry.path)):
-                    found.append(prefix + entry.name)
+                    yield prefix + entry.name
 
-    visit(str(root), "", set())
-    return sorted(found)
+    return visit(str(root), "", set())
 
 
 def _starts_as_image(path: Path) -> bool:

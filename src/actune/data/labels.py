@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -30,12 +31,15 @@ class LabelTable:
 class ImageIndex:
     """Finds images by the names that people write: partial, longer, without extension, in another case."""
 
-    def __init__(self, paths: list[str]) -> None:
+    def __init__(self, paths: Iterable[str], names: Iterable[str]) -> None:
+        """It holds only the images that one of `names` may mean, as most have no label."""
+        wanted = {last for name in names for last in _parts(name)[-1:]}
+        self.example = "(there are none)"
         self.whole: dict[str, list[str]] = defaultdict(list)
         self.endings: dict[str, list[str]] = defaultdict(list)
         for path in paths:
-            parts = _parts(path)
-            for last in {parts[-1], parts[-1].rpartition(".")[0] or parts[-1]}:
+            self.example, parts = path, _parts(path)
+            for last in wanted & {parts[-1], parts[-1].rpartition(".")[0] or parts[-1]}:
                 for start in range(len(parts)):
                     (self.endings if start else self.whole)["/".join([*parts[start:-1], last])].append(path)
 
@@ -58,10 +62,12 @@ def _parts(name: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", name).lower()) if part not in ("", ".")]
 
 
-def read_labels(path: Path, images: list[str], settings: FolderSettings) -> LabelTable:
-    index, table = ImageIndex(images), LabelTable()
-    settings = _settings_for(path, settings)
-    grid = _choose_grid(path, read_sheets(path, settings, table.doubts.append), index)
+def read_labels(path: Path, images: Iterable[str], settings: FolderSettings) -> LabelTable:
+    table, settings = LabelTable(), _settings_for(path, settings)
+    sheets = read_sheets(path, settings, table.doubts.append)
+    cells = (cell for readings in sheets.values() for grid in readings for row in grid for cell in row)
+    index = ImageIndex(images, (name for cell in cells for name in (cell, *_swallowed(cell))))
+    grid = _choose_grid(path, sheets, index)
     header, first_row, name_column = _find_header(path, grid, index, settings)
     rows = [(number, row) for number, row in enumerate(grid[first_row:], first_row + 1) if any(row) and row != header]
     label_column = _find_label_column(path, header, [row for _, row in rows], name_column, settings)
@@ -83,7 +89,7 @@ def read_labels(path: Path, images: list[str], settings: FolderSettings) -> Labe
             )
         elif isinstance(label, NotText):
             table.ambiguous.append((name, f"{where}: the label is {label}, not text; format the column as text"))
-        elif "\n" in label and any(index.find(cell) for cell in re.split(r"[\n,;\t|]", label)[1:]):
+        elif any(map(index.find, _swallowed(label))):
             table.ambiguous.append((name, f"{where}: a quotation mark is left open, and swallows the next rows"))
         elif header and any(row[len(header) :]):
             table.ambiguous.append((name, f"{where} has more cells than the header; quote a label with a separator"))
@@ -110,6 +116,11 @@ def _settings_for(path: Path, settings: FolderSettings) -> FolderSettings:
     return settings
 
 
+def _swallowed(cell: str) -> list[str]:
+    """The cells that stand inside this one, if a quotation mark was left open."""
+    return re.split(r"[\n,;\t|]", cell)[1:] if "\n" in cell else []
+
+
 def _cell(row: list[str], column: int) -> str:
     return row[column] if column < len(row) else ""
 
@@ -132,9 +143,8 @@ def _choose_grid(path: Path, sheet_readings: dict[str, list[Grid]], index: Image
             f"{path}: the sheets {', '.join(map(repr, usable))} all name images. Choose one with `sheet`."
         )
     if not usable:
-        example = next(iter(index.whole.values()), ["(there are none)"])[0]
         raise ActuneError(
-            f"{path}: no row has both the name of an image in the folder, such as {example}, and a second "
+            f"{path}: no row has both the name of an image in the folder, such as {index.example}, and a second "
             "column. Check the folder, or set `separator`."
         )
     return sheets[usable[0]]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
 UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
@@ -16,8 +17,13 @@ def split_named(folder: str) -> str | None:
     return None
 
 
-def read_layout(paths: list[str], folders_are_classes: bool) -> tuple[dict[str, Place], dict[str, str]]:
-    """The place of each image; and the folders that may not be taken as they were meant, each with why."""
+def folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
+
+
+def read_layout(images: Iterable[str], folders_are_classes: bool) -> tuple[dict[str, Place], dict[str, str]]:
+    """The place of each `folder_of` an image; and the folders that may not be taken as meant, each with why."""
+    paths = sorted(set(map(folder_of, images)))
     folders = [path.split("/")[:-1] for path in paths]
     # A lone folder around everything, as unpacking an archive leaves it, is no class.
     while len(tops := _tops(folders)) == 1 and min(tops).lower() not in ("test", "val"):

@@ -1,31 +1,33 @@
 """The audit of a user's folder: every image with its label and split, and everything that is wrong."""
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass, field
+from itertools import groupby, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from actune.data.decode import UnreadableImage, read_image
-from actune.data.files import find_images
+from actune.data.files import walk_images
 from actune.data.labels import read_labels
-from actune.data.layout import read_layout
+from actune.data.layout import Place, folder_of, read_layout
 from actune.data.settings import FolderSettings
+from actune.data.spill import DiskDict
 from actune.progress import progress
 
 SMALLEST_SPLITTABLE_CLASS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     path: str
     label: str | None
     split: str | None  # as the user's folders give it
-    digest: str = ""  # of the decoded pixels, so that a copy in another format is a duplicate too
+    digest: str  # of the decoded pixels, so that a copy in another format is a duplicate too
+    kept_at: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Problem:
 
 @dataclass
 class Survey:
-    entries: list[Entry] = field(default_factory=list)  # one for each distinct picture
+    entries: DiskDict[Entry] = field(default_factory=DiskDict)  # by digest: one for each distinct picture
+    pictures: Counter[Place] = field(default_factory=Counter)  # the entries, counted
     problems: list[Problem] = field(default_factory=list)
     files: Counter[str | None] = field(default_factory=Counter)  # readable ones, by label
     unreadable: int = 0
@@ -45,62 +48,64 @@ class Survey:
 
     @property
     def classes(self) -> dict[str, int]:
-        return dict(sorted(Counter(entry.label for entry in self.entries if entry.label is not None).items()))
+        return dict(sorted(Counter(label for label, _ in self.pictures.elements() if label is not None).items()))
 
     @property
     def blockers(self) -> list[Problem]:
         return [problem for problem in self.problems if problem.stops_training]
 
 
-def survey_folder(
-    settings: FolderSettings, threads: int, keep: Callable[[str, np.ndarray], None] | None = None
-) -> Survey:
-    """Decodes every image. `keep` is handed each digest and picture, so that none is decoded twice."""
+def survey_folder(settings: FolderSettings, threads: int, keep: Callable[[np.ndarray], int] | None = None) -> Survey:
+    """Decodes every image. So that none is decoded twice, `keep` is handed each, and says where it is kept."""
     root = Path(settings.images).expanduser()
     survey = Survey()
+    paths = DiskDict((path, path) for path in walk_images(root))
     by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
-    places, doubts = read_layout(find_images(root), by_folder)
-    entries = [Entry(path, label, split) for path, (label, split) in places.items()]
-    del places
+    places, doubts = read_layout(paths.values(), by_folder)
     survey.problems += [Problem(path, reason) for path, reason in doubts.items()]
+    labels: dict[str, str] = {}
     for table in settings.labels:
-        entries = _apply_table(entries, Path(table).expanduser(), settings, survey)
+        labels |= _read_table(Path(table).expanduser(), paths.values(), settings, survey)
 
-    def decode(entry: Entry) -> Entry | Problem:
+    def decode(path: str) -> Entry | Problem:
         try:
-            pixels = read_image(root / entry.path)
+            pixels = read_image(root / path)
         except UnreadableImage as error:
-            return Problem(entry.path, f"unreadable: {error.reason}", not settings.skip_unreadable)
+            return Problem(path, f"unreadable: {error.reason}", not settings.skip_unreadable)
         digest = hashlib.sha256(pixels.data)
         digest.update(str(pixels.shape).encode())
-        entry = replace(entry, digest=digest.hexdigest()[:32])
-        if keep:
-            keep(entry.digest, pixels)
-        return entry
+        label, split = places[folder_of(path)]
+        return Entry(path, labels.get(path, label), split, digest.hexdigest()[:32], keep(pixels) if keep else 0)
 
-    copies = defaultdict(list)
-    with ThreadPoolExecutor(threads) as pool, progress("reading images", len(entries)) as advance:
+    readable: DiskDict[Entry] = DiskDict()
+    waiting = paths.values()
+    with ThreadPoolExecutor(threads) as pool, progress("reading images", len(paths)) as advance:
         # In runs, since a pool keeps kilobytes for each task that it has been given.
-        runs = (entries[start : start + 256 * threads] for start in range(0, len(entries), 256 * threads))
-        for outcome in chain.from_iterable(pool.map(decode, run) for run in runs):
-            advance(1)
-            if isinstance(outcome, Problem):
-                survey.problems.append(outcome)
-                survey.unreadable += 1
-            else:
-                copies[outcome.digest].append(outcome)
-                survey.files[outcome.label] += 1
-    survey.entries = [_merge_copies(group, survey) for group in copies.values()]
-    survey.problems += _check_classes(survey, str(root))
+        while outcomes := list(pool.map(decode, list(islice(waiting, 256 * threads)))):
+            advance(len(outcomes))
+            for outcome in outcomes:
+                if isinstance(outcome, Problem):
+                    survey.problems.append(outcome)
+                    survey.unreadable += 1
+                else:
+                    readable[outcome.digest + outcome.path] = outcome
+                    survey.files[outcome.label] += 1
+
+    examples: dict[str | None, Entry] = {}
+    for digest, copies in groupby(readable.values(), lambda entry: entry.digest):
+        survey.entries[digest] = entry = _merge_copies(list(copies), survey)
+        survey.pictures[entry.label, entry.split] += 1
+        examples[entry.label] = entry
+    survey.problems += _check_classes(survey, examples, str(root))
     return survey
 
 
-def _apply_table(entries: list[Entry], path: Path, settings: FolderSettings, survey: Survey) -> list[Entry]:
-    table = read_labels(path, [entry.path for entry in entries], settings)
+def _read_table(path: Path, images: Iterator[str], settings: FolderSettings, survey: Survey) -> dict[str, str]:
+    table = read_labels(path, images, settings)
     survey.problems += [Problem(str(path), doubt) for doubt in table.doubts]
     survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
     survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
-    return [replace(entry, label=table.labels.get(entry.path, entry.label)) for entry in entries]
+    return table.labels
 
 
 def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
@@ -115,10 +120,10 @@ def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
             reason += f", across classes ({', '.join(sorted(map(str, labels)))}): it counts as unlabelled"
         survey.problems.append(Problem(other.path, reason))
     survey.duplicates += len(others)
-    return replace(kept, label=labels.pop() if len(labels) == 1 else None)
+    return kept._replace(label=labels.pop() if len(labels) == 1 else None)
 
 
-def _check_classes(survey: Survey, root: str) -> list[Problem]:
+def _check_classes(survey: Survey, examples: dict[str | None, Entry], root: str) -> list[Problem]:
     problems = []
     if len(survey.entries) < 2:
         problems.append(Problem(root, f"training needs 2 readable images, and it has {len(survey.entries)}", True))
@@ -127,8 +132,7 @@ def _check_classes(survey: Survey, root: str) -> list[Problem]:
         problems.append(Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True))
     for name in sorted(map(str, survey.files.keys() - classes.keys() - {None})):
         problems.append(Problem(root, f"class {name!r} is left out: all its images are in other classes too"))
-    trainable = {entry.label for entry in survey.entries if entry.split in ("train", None)}
-    examples = {entry.label: entry for entry in survey.entries}
+    trainable = {label for label, split in survey.pictures if split in ("train", None)}
     spellings = Counter(name.casefold().strip() for name in classes)
     for name, count in classes.items():
         path = examples[name].path
