@@ -115,7 +115,7 @@ def make_pretraining(
         whiten_first_layer(network, images, seed)
     feed: ViewFeed
     if settings.view_source == "cached":
-        feed = CachedViews(rounds[: settings.cached_rounds], settings.views, device)
+        feed = CachedViews(rounds, settings.views, device)
     else:
         early = (settings.early_size, 2 * settings.epochs // 3) if settings.early_size else None
         feed = FreshViews(images, recipe, settings.views, seed, device, early)

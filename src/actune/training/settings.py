@@ -38,7 +38,6 @@ class PretrainSettings(FitSettings):
     source: str | None = None
     views: AtLeastTwo = 4
     view_source: Literal["fresh", "cached"] = "fresh"
-    cached_rounds: Count | None = None
     early_size: Side | None = None
     whiten_first_layer: bool = False
     hidden_dim: Count = 1024

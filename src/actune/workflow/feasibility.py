@@ -44,8 +44,6 @@ def check_pretraining(name: str, base: str, settings: PretrainSettings, cache: C
         raise refuse("byol and simsiam need a predictor_dim; other methods take neither it nor teacher_momentum.")
     if (settings.view_source == "cached" or settings.loss.get("g") == "dataset") and not cache.rounds:
         raise refuse("cached views and loss.g 'dataset' read the pair cache, so cache.rounds must be at least 1.")
-    if (settings.cached_rounds or 0) > cache.rounds:
-        raise refuse(f"cached_rounds is {settings.cached_rounds}, and cache.rounds is only {cache.rounds}.")
     if settings.view_source == "cached" and settings.views > cache.views:
         raise refuse(f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}.")
     convolutional = encoder.architecture not in ("norm_constrained", "dinov2_small")
