@@ -15,13 +15,13 @@ cache: {rounds: 1}
 
 pretrain:
   encoder: {architecture: small}
-  epochs: 6
+  epochs: 10
   batch_size: 128
   views: 3
   early_size: 16
   whiten_first_layer: true
   optimizer: muon
-  lr: 3e-3
+  lr: 6e-3
   schedule: cosine
   warmup_steps: 30
 recipes: {}
