@@ -1,6 +1,7 @@
-"""The `fast` preset's recipe beside the paper's, on the small encoder and 10,000 images, each on one core."""
+"""The paper's recipe for 10 minutes of one core, and the `fast` preset's for 5: the small encoder, 10,000 images."""
 
 import argparse
+import math
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -27,8 +28,9 @@ from benchmarks import cifar
 from benchmarks.measuring import CORES, hardware, heading, show
 
 SEEDS = (0, 1, 2)
-PAPER_SECONDS = 600
+SECONDS = {"paper": 600, "fast": 300}
 POINTS = 4
+TRIAL_STEPS = 12
 
 
 def recipe(name: str) -> tuple[PretrainSettings, ViewSettings]:
@@ -50,14 +52,20 @@ def train(name: str, seed: int, dataset: Path) -> list[dict[str, Any]]:
         network = Network(settings.encoder, views.size or 32).place(torch.device("cpu"))
         return network, Trainer(make_pretraining(network, "act", settings, images.images, views, seed), settings, seed)
 
-    _, trial = start(settings)
-    trial.step()
-    if name == "paper":  # as many whole epochs as fill its budget, so that its schedule runs to the end
+    def epoch_seconds(size: int | None) -> float:
+        _, trial = start(settings.model_copy(update={"early_size": size}))
+        trial.step()
         began = time.process_time()
-        for _ in range(8):
+        for _ in range(TRIAL_STEPS):
             trial.step()
-        epoch_seconds = (time.process_time() - began) / 8 * trial.steps_per_epoch
-        settings = settings.model_copy(update={"epochs": max(1, round(PAPER_SECONDS / epoch_seconds))})
+        return (time.process_time() - began) / TRIAL_STEPS * trial.steps_per_epoch
+
+    # Whole epochs, so that each schedule runs to its end. The rounding favours the paper's recipe.
+    if name == "paper":
+        epochs = math.ceil(SECONDS[name] / epoch_seconds(None))
+    else:
+        epochs = max(1, int(SECONDS[name] / (2 / 3 * epoch_seconds(settings.early_size) + epoch_seconds(None) / 3)))
+    settings = settings.model_copy(update={"epochs": epochs})
 
     began, seconds, points = time.process_time(), 0.0, []
     network, trainer = start(settings)
