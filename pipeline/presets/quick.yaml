@@ -14,7 +14,7 @@ cache: {rounds: 1}
 
 pretrain:
   encoder: {architecture: small}
-  epochs: 10
+  epochs: 15
   batch_size: 128
   views: 2
   lr: null  # the method's own: 3e-3 for ACT
