@@ -39,6 +39,7 @@ def init(
     from actune.workflow.template import check_vacant, create_workspace, preset_text
 
     check_vacant(directory)
+    state = "is ready"
     if images is None:
         if labels or setting:
             raise ActuneError("--labels and --set describe a folder of images, so they need --images.")
@@ -54,8 +55,10 @@ def init(
         survey = run_audit(folder)
         print(audit_text(survey))
         params = params_for(folder, survey, preset)
+        if survey.blockers:
+            state = "is written, but cannot train until the faults above are mended"
     create_workspace(directory, params)
-    print(f"The workspace is ready. Go to {directory} and run: snakemake --cores 8 all")
+    print(f"The workspace {state}. Go to {directory} and run: snakemake --cores 8 all")
 
 
 @app.command()

@@ -240,3 +240,18 @@ def test_init_never_writes_among_the_images(tmp_path):
     shutil.rmtree(tmp_path / "photos")
     assert "is not a folder" in command(tmp_path, "actune", "init", "work", "--images", "photos", ok=False)
     assert not (tmp_path / "work").exists()
+
+
+def test_init_does_not_call_a_workspace_ready_that_cannot_train(tmp_path):
+    write_photos(tmp_path)
+    (tmp_path / "photos" / "broken.jpg").write_text("no image")
+    printed = command(tmp_path, "actune", "init", "work", "--images", "photos", "--preset", "smoke")
+    assert "broken.jpg" in printed and "cannot train until" in printed and "is ready" not in printed
+
+
+def test_the_audit_names_the_table_at_fault_once(tmp_path):
+    write_photos(tmp_path)
+    (empty := tmp_path / "more.csv").write_text("")
+    folder = folder_settings(tmp_path / "photos", tmp_path / "labels.csv", ["label_column=2"])
+    [problem] = run_audit(folder.model_copy(update={"labels": [*folder.labels, str(empty)]})).problems
+    assert problem.path == str(empty) and problem.reason.startswith("no row has")

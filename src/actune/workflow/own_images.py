@@ -37,7 +37,8 @@ def run_audit(folder: FolderSettings) -> Survey:
     try:
         return survey_folder(folder, available_cores())
     except ActuneError as error:
-        return Survey(problems=[Problem((folder.labels or [folder.images])[0], str(error), stops_training=True)])
+        place = next((table for table in folder.labels if table in str(error)), folder.images)
+        return Survey(problems=[Problem(place, str(error).removeprefix(f"{place}: "), stops_training=True)])
 
 
 def _classes(survey: Survey) -> dict[str, int]:
