@@ -27,7 +27,6 @@ from actune.workflow.template import TEMPLATE
 from benchmarks import cifar
 from benchmarks.measuring import CORES, hardware, heading, show
 
-SEEDS = (0, 1, 2)
 SECONDS = {"paper": 600, "fast": 300}
 POINTS = 4
 TRIAL_STEPS = 12
@@ -85,7 +84,7 @@ def plot(points: pd.DataFrame, path: Path) -> None:
     figure = Figure((6, 3.4), layout="constrained")
     axes = figure.subplots()
     for (name, seed), curve in points.groupby(["recipe", "seed"]):
-        colour, label = "C0" if name == "fast" else "C1", name if seed == SEEDS[0] else None
+        colour, label = "C0" if name == "fast" else "C1", name if seed == points["seed"].min() else None
         axes.plot(curve["seconds"], curve["val"], "o-", color=colour, markersize=3, linewidth=1, label=label)
     axes.set(xlabel="CPU seconds of training", ylabel="5-NN accuracy on validation (%)", xlim=0)
     axes.legend(frameon=False)
@@ -96,12 +95,13 @@ def plot(points: pd.DataFrame, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help=cifar.HELP)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--plot", type=Path, default=Path("docs/time-to-accuracy.png"))
     arguments = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
         dataset = cifar.prepare(arguments.data, DataSettings(train_size=10_000, val_size=2000), Path(folder, "data"))
-        runs = [pool.submit(train, name, seed, dataset) for name in ("paper", "fast") for seed in SEEDS]
+        runs = [pool.submit(train, name, seed, dataset) for name in ("paper", "fast") for seed in arguments.seeds]
         points = pd.DataFrame([point for run in runs for point in run.result()])
     plot(points, arguments.plot)
     heading("Recipe", "Epochs", "CPU seconds", "5-NN, validation", "5-NN, test")
