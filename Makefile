@@ -5,14 +5,19 @@ export MLFLOW_DISABLE_TELEMETRY := true
 
 .PHONY: setup run test test-slow test-slurm lint bench
 
-setup: .venv/installed
+setup: .venv/dev
 
+# All that running needs. `setup` adds the tools for tests and lint, and the plug-ins for S3 and Slurm.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/dev: .venv/installed
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-run: setup
+run: .venv/installed
 	$(BIN)/snakemake --cores 8 all
 
 test: setup

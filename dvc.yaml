@@ -28,6 +28,7 @@ stages:
     cmd: pipeline/actune run prepare/${item.dataset}
     deps:
       - ${code}
+      - pipeline/watched
       - data/downloads/${item.dataset}
     params: [data, folders, overrides]
     outs:
@@ -99,7 +100,7 @@ stages:
       - data/prepared/${item.dataset}
       - results/${name}/pretrain
       - results/${name}/finetune
-    params: [methods, seeds, finetune.objectives, select]
+    params: [methods, seeds, pretrain, recipes, finetune.objectives, overrides, select]
     outs:
       - results/${name}/select/${item.dataset}: {persist: true}
 
@@ -118,10 +119,14 @@ stages:
     cmd: pipeline/actune run tables
     deps:
       - ${code}
+      - data/downloads
       - data/prepared
+      - data/pairs
+      - results/${name}/pretrain
       - results/${name}/evaluate
       - results/${name}/finetune
-    params: [datasets, methods, seeds, finetune.objectives, select, tables]
+      - results/${name}/select
+    params: [name, datasets, methods, seeds, finetune.objectives, overrides, select, tables]
     outs:
       - results/${name}/tables: {persist: true}
 

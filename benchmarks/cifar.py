@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from actune.data.datasets import cifar10
-from actune.data.datasets.table import DATASETS
+from actune.data.datasets.catalogue import choose_splits, write_dataset
+from actune.data.datasets.registry import DATASETS
 from actune.data.download import fetch
-from actune.data.folder import prepare_folder
+from actune.data.folders.prepare import prepare_folder
 from actune.data.imageset import ImageSet
-from actune.data.prepare import choose_splits, write_dataset
 from actune.data.settings import DataSettings, DownloadSettings, FolderSettings
 from actune.evaluation.features import apply_frozen, top1
 from actune.evaluation.knn import votes

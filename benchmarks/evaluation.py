@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from actune.devices import tune_process
 from actune.evaluation import knn, linear
 from actune.evaluation.features import top1
-from benchmarks.measuring import CORES, Work, heading, isolated, peak_gigabytes, rates_in_turns, show
+from benchmarks.figures import Table
+from benchmarks.measuring import CORES, Work, isolated, peak_gigabytes, rates_in_turns, table
 
 EPOCHS = 50  # a tenth of the protocol's; every epoch costs the same
 Probe = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -66,17 +67,19 @@ def neighbours() -> tuple[float, float, int]:
     return seconds, memory, int((F.one_hot(labels[exact], 10).sum(1) == votes[:200]).all(1).sum())
 
 
-def run() -> None:
-    heading("Evaluation, 512 features", "Result")
+def run() -> Table:
     ours, plain = rates_in_turns(partial(probe, _our_probe), partial(probe, _plain_probe))
     our_score, plain_score = (isolated(probe_score, fit) for fit in (_our_probe, _plain_probe))
-    show(
-        "Linear probe, 50,000 images",
-        f"{ours:.1f} epochs a second, score {our_score:.2f}; plain Adam loop {plain:.1f}, {plain_score:.2f}: "
-        f"{ours / plain:.2f}×",
-    )
     seconds, memory, agreeing = isolated(neighbours)
-    show(
-        "5-NN, 10,000 queries against 200,000",
-        f"{seconds:.0f} s, {memory:.2f} GB beyond the features; {agreeing} of 200 votes equal float64 brute force",
-    )
+    rows = [
+        [
+            "Linear probe, 50,000 images",
+            f"{ours:.1f} epochs a second, score {our_score:.2f}; plain Adam loop {plain:.1f}, {plain_score:.2f}: "
+            f"{ours / plain:.2f}×",
+        ],
+        [
+            "5-NN, 10,000 queries against 200,000",
+            f"{seconds:.0f} s, {memory:.2f} GB beyond the features; {agreeing} of 200 votes equal float64 brute force",
+        ],
+    ]
+    return table(["Evaluation, 512 features", "Result"], rows)

@@ -1,11 +1,13 @@
-"""Clocks, memory, and the table that is printed."""
+"""Clocks, memory, and tables of what they measure."""
 
+import math
 import os
 import resource
 import statistics
 import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -15,6 +17,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+
+from benchmarks.figures import Table
 
 T = TypeVar("T")
 Work = tuple[Callable[[], object], int]  # a call, and the number of items that it handles
@@ -42,14 +46,21 @@ def seconds_per_call(call: Callable[[], object], device: str = "cpu") -> float:
 
 
 def rates_in_turns(*contenders: Callable[[], Work], device: str = "cpu") -> list[float]:
-    """Each one's median rate, in a process of its own. They take turns, since a shared machine's speed drifts."""
+    """Each one's median rate, in a process of its own, or NaN if it fails.
+
+    They take turns, since a shared machine's speed drifts.
+    """
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in contenders]
         entries = list(zip(pools, contenders, strict=True))
-        turns = [
-            [pool.submit(_rate, contender, device).result() for pool, contender in entries] for _ in range(TURNS + 1)
-        ]
-    return [statistics.median(rates) for rates in zip(*turns[1:], strict=True)]  # the first turn warms up
+        warm_ups = [pool.submit(_rate, contender, device) for pool, contender in entries]
+        for error in filter(None, [warm_up.exception() for warm_up in warm_ups]):
+            traceback.print_exception(error)
+        rates: list[list[float]] = [[] for _ in contenders]
+        for _ in range(TURNS):
+            for (pool, contender), warm_up, its_rates in zip(entries, warm_ups, rates, strict=True):
+                its_rates.append(math.nan if warm_up.exception() else pool.submit(_rate, contender, device).result())
+    return [statistics.median(its_rates) for its_rates in rates]
 
 
 def _rate(contender: Callable[[], Work], device: str) -> float:
@@ -81,17 +92,13 @@ def hardware() -> str:
     )
 
 
-def show(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def table(header: list[str], rows: list[list[str]]) -> Table:
+    return {"hardware": hardware(), "header": header, "rows": rows}
 
 
-def heading(*cells: str) -> None:
-    print()
-    show(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def compare(work: str, ours: float, peer: str, theirs: float) -> None:
-    """Rates, so higher is better."""
+def compare(work: str, ours: float, peer: str, theirs: float) -> list[str]:
+    """A row of rates, so higher is better."""
+    if math.isnan(ours / theirs):
+        sys.exit(f"Error: a contender failed in: {work}.")
     digits = 0 if min(ours, theirs) > 100 else 1
-    show(work, f"{ours:,.{digits}f}", peer, f"{theirs:,.{digits}f}", f"{ours / theirs:.2f}×")
+    return [work, f"{ours:,.{digits}f}", peer, f"{theirs:,.{digits}f}", f"{ours / theirs:.2f}×"]

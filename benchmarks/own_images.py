@@ -7,8 +7,9 @@ import shutil
 import time
 from pathlib import Path
 
-from actune.data.files import find_images
-from benchmarks.measuring import hardware, run_command
+from actune.data.folders.finding import find_images
+from benchmarks.figures import markdown, update_manual
+from benchmarks.measuring import run_command, table
 
 LABELS_PER_CLASS, ASIDE_PER_CLASS = 10, 20
 
@@ -42,9 +43,12 @@ def main() -> None:
     run_command("actune predict workspace/results/images/model aside --out predictions.csv", arguments.out)
     with (arguments.out / "predictions.csv").open(encoding="utf-8-sig", newline="") as stream:
         right = sum(truth[Path(row["path"]).name] == row["label"] for row in csv.DictReader(stream))
-    print(
-        f"{hardware()}\n{minutes:.1f} minutes; {right} of the {len(truth)} images kept aside are classified correctly"
+    measured = table(
+        ["Minutes to a model", "Images kept aside", "Classified correctly"],
+        [[f"{minutes:.1f}", str(len(truth)), str(right)]],
     )
+    print(markdown(measured))
+    update_manual({"own-images": measured})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.measuring import heading, show
+from benchmarks.figures import Table
+from benchmarks.measuring import table
 
 PARAMS = """
 name: scale
@@ -38,8 +39,8 @@ def measure(root: Path, job: str) -> str:
     return f"{time.perf_counter() - started:.0f} s, {peak / 1e9:.2f} GB"
 
 
-def run() -> None:
-    heading("Images at 32 px", "`download` (listing)", "`prepare`", "`cache`", "An epoch")
+def run() -> Table:
+    rows = []
     generator = np.random.default_rng(0)
     for count in (50_000, 500_000):
         with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -50,4 +51,5 @@ def run() -> None:
                     Image.fromarray(generator.integers(0, 256, (32, 32, 3), np.uint8)).save(place / f"{number}.bmp")
             (root / "params.yaml").write_text(PARAMS)
             jobs = ("download/noise", "prepare/noise", "cache/noise-s0", "pretrain/noise-act-s0")
-            show(f"{count:,}", *(measure(root, job) for job in jobs))
+            rows.append([f"{count:,}", *(measure(root, job) for job in jobs)])
+    return table(["Images at 32 px", "`download` (listing)", "`prepare`", "`cache`", "An epoch"], rows)

@@ -1,20 +1,30 @@
-"""How long commands take that have nothing to do."""
+"""How long the smoke preset takes, which is mostly starting its jobs; and commands that have nothing to do."""
 
 import statistics
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
-from actune.workflow.template import create_workspace, preset_text
-from benchmarks.measuring import heading, run_command, seconds_per_call, show
+from actune.workflow.scaffold.create import create_workspace
+from actune.workflow.scaffold.presets import preset_text
+from benchmarks.figures import Table
+from benchmarks.measuring import run_command, seconds_per_call, table
+
+ENGINES = ("snakemake --cores 8 all", "dvc repro")
 
 
-def run() -> None:
-    heading("With nothing to do", "Seconds")
-    with tempfile.TemporaryDirectory() as root:
-        call = partial(run_command, place=Path(root), quiet=True)
-        create_workspace(Path(root), preset_text("smoke"))
-        call("actune run tables")
-        for command in ("actune --help", "actune run tables", "snakemake --cores 8 all", "dvc repro"):
-            seconds = statistics.median(seconds_per_call(partial(call, command)) for _ in range(3))
-            show(f"`{command}`", f"{seconds:.2f}")
+def run() -> Table:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for number, command in enumerate(ENGINES):
+            create_workspace(root := Path(folder, str(number)), preset_text("smoke"))
+            started = time.perf_counter()
+            run_command(command, root, quiet=True)
+            rows.append([f"`{command}`", "The smoke preset", f"{time.perf_counter() - started:.1f}"])
+        for command in ("actune --help", "actune run tables", *ENGINES):
+            call = partial(run_command, command, root, quiet=True)
+            rows.append(
+                [f"`{command}`", "Nothing", f"{statistics.median(seconds_per_call(call) for _ in range(3)):.1f}"]
+            )
+    return table(["Command", "Has to do", "Seconds"], rows)

@@ -17,15 +17,16 @@ from actune.data.imageset import open_split
 from actune.data.settings import DataSettings, ViewSettings
 from actune.devices import tune_process
 from actune.models.network import Network
+from actune.procedures.pretrain import make_pretraining
 from actune.report.statistics import estimate
 from actune.training.loop import Trainer
-from actune.training.pretraining import make_pretraining
 from actune.training.settings import PretrainSettings
-from actune.workflow.params import read_params
-from actune.workflow.resolve import Cell, pretrain_settings
-from actune.workflow.template import TEMPLATE
+from actune.workflow.planning.params import read_params
+from actune.workflow.planning.places import TEMPLATE
+from actune.workflow.planning.resolve import Cell, pretrain_settings
 from benchmarks import cifar
-from benchmarks.measuring import CORES, hardware, heading, show
+from benchmarks.figures import markdown, update_manual
+from benchmarks.measuring import CORES, table
 
 SECONDS = {"paper": 600, "fast": 300}
 POINTS = 4
@@ -47,9 +48,8 @@ def train(name: str, seed: int, dataset: Path) -> list[dict[str, Any]]:
     images = open_split(dataset, "train")
 
     def start(settings: PretrainSettings) -> tuple[Network, Trainer]:
-        torch.manual_seed(seed)
-        network = Network(settings.encoder, views.size or 32).place(torch.device("cpu"))
-        return network, Trainer(make_pretraining(network, "act", settings, images.images, views, seed), settings, seed)
+        objective = make_pretraining(images.images, "act", settings, views, seed, torch.device("cpu"))
+        return objective.network, Trainer(objective, settings, seed)
 
     def epoch_seconds(size: int | None) -> float:
         _, trial = start(settings.model_copy(update={"early_size": size}))
@@ -98,16 +98,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--plot", type=Path, default=Path("docs/time-to-accuracy.png"))
     arguments = parser.parse_args()
-    print(hardware())
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
         dataset = cifar.prepare(arguments.data, DataSettings(train_size=10_000, val_size=2000), Path(folder, "data"))
         runs = [pool.submit(train, name, seed, dataset) for name in ("paper", "fast") for seed in arguments.seeds]
         points = pd.DataFrame([point for run in runs for point in run.result()])
     plot(points, arguments.plot)
-    heading("Recipe", "Epochs", "CPU seconds", "5-NN, validation", "5-NN, test")
+    rows = []
     for name, ends in points.dropna().groupby("recipe", sort=False):
         epochs, seconds = (", ".join(f"{value:.0f}" for value in ends[column]) for column in ("epochs", "seconds"))
-        show(name, epochs, seconds, estimate(ends["val"]).text(), estimate(ends["test"]).text())
+        rows.append([name, epochs, seconds, estimate(ends["val"]).text(), estimate(ends["test"]).text()])
+    measured = table(["Recipe", "Epochs", "CPU seconds", "5-NN, validation", "5-NN, test"], rows)
+    print(markdown(measured))
+    update_manual({"time-to-accuracy": measured})
 
 
 if __name__ == "__main__":

@@ -8,14 +8,14 @@ from torch import nn
 
 from actune.data.settings import ViewSettings
 from actune.devices import autocast, choose_dtype, tune_process
-from actune.losses.table import METHODS
 from actune.models.network import Network, make_head
 from actune.models.settings import EncoderSettings
+from actune.procedures.pretrain import make_pretraining
 from actune.training.loop import Trainer
-from actune.training.pretraining import make_pretraining
 from actune.training.settings import PretrainSettings
 from benchmarks import conventional
-from benchmarks.measuring import CORES, Work, compare, heading, noise_images, rates_in_turns
+from benchmarks.figures import Table
+from benchmarks.measuring import CORES, Work, compare, noise_images, rates_in_turns, table
 
 IMAGES = 50_000
 # The widths of the heads in lightly's examples.
@@ -25,13 +25,13 @@ AS_LIGHTLY: dict[str, dict[str, Any]] = {
 }
 
 
-def make_trainer(method: str, settings: PretrainSettings, device: str, side: int = 32, images: int = IMAGES) -> Trainer:
+def make_trainer(
+    method: str, settings: PretrainSettings, device: str, images: int = IMAGES, views: ViewSettings | None = None
+) -> Trainer:
     tune_process(CORES)
-    torch.manual_seed(0)
-    settings = settings.model_copy(update={"loss": METHODS[method].schema().model_dump()})
-    network = Network(settings.encoder, side).place(torch.device(device))
+    pixels = noise_images(images, 32)
     return Trainer(
-        make_pretraining(network, method, settings, noise_images(images, side), ViewSettings(), 0), settings, 0
+        make_pretraining(pixels, method, settings, views or ViewSettings(), 0, torch.device(device)), settings, 0
     )
 
 
@@ -86,16 +86,18 @@ def lightly(method: str, settings: PretrainSettings, device: str) -> Work:
     return step, 2 * settings.batch_size
 
 
-def run() -> None:
-    heading("Views trained on a second, CPU", "actune", "Peer", "Its rate", "Ratio")
+def run() -> Table:
     settings = PretrainSettings(batch_size=128)
     contenders = (partial(ours, "act"), conventional_act, bare_encoder)
     rate, usual, bare = rates_in_turns(*(partial(contender, settings, "cpu") for contender in contenders))
-    compare("ACT, 128 × 4 views", rate, "conventional", usual)
-    compare("ACT, 128 × 4 views", rate, "the bare encoder", bare)
+    rows = [
+        compare("ACT, 128 × 4 views", rate, "conventional", usual),
+        compare("ACT, 128 × 4 views", rate, "the bare encoder", bare),
+    ]
     for method, head in AS_LIGHTLY.items():
         for stem, batch in [("imagenet", 256), ("small", 128)]:  # its examples' stem, and the papers'
             encoder = EncoderSettings.model_validate({"stem": stem})
             settings = PretrainSettings(encoder=encoder, batch_size=batch, views=2, optimizer="sgd", lr=0.06, **head)
             rate, theirs = rates_in_turns(*(partial(each, method, settings, "cpu") for each in (ours, lightly)))
-            compare(f"{method}, {batch} × 2 views, {stem} stem", rate, "lightly", theirs)
+            rows.append(compare(f"{method}, {batch} × 2 views, {stem} stem", rate, "lightly", theirs))
+    return table(["Views trained on a second", "actune", "Peer", "Its rate", "Ratio"], rows)

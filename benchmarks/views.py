@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from actune.data.feeds import FreshViews, clean_images
 from actune.data.settings import ViewSettings
+from actune.data.views.feeds import FreshViews, clean_images
 from actune.devices import tune_process
 from benchmarks.conventional import torchvision_recipe
-from benchmarks.measuring import Work, compare, heading, noise_images, rates_in_turns
+from benchmarks.figures import Table
+from benchmarks.measuring import Work, compare, noise_images, rates_in_turns, table
 
 CPU = torch.device("cpu")
 
@@ -42,9 +43,10 @@ def kornia(images: np.ndarray, blur: float) -> Work:
     return lambda: recipe(clean_images(images, np.arange(len(images)), CPU)), len(images)
 
 
-def run() -> None:
-    heading("Views a second, one core", "actune", "Peer", "Its rate", "Ratio")
+def run() -> Table:
+    rows = []
     for work, images, blur in [("32 px", noise_images(256, 32), 0), ("224 px, blur", noise_images(64, 224), 0.5)]:
         rate, *theirs = rates_in_turns(*(partial(contender, images, blur) for contender in (ours, torchvision, kornia)))
         for peer, its_rate in zip(("torchvision", "kornia"), theirs, strict=True):
-            compare(work, rate, peer, its_rate)
+            rows.append(compare(work, rate, peer, its_rate))
+    return table(["Views rendered a second, one core", "actune", "Peer", "Its rate", "Ratio"], rows)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from actune.workflow.template import preset_text
+from actune.workflow.scaffold.presets import preset_text
 
 from helpers import edit_params
 

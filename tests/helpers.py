@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,19 +11,14 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
 from ruamel.yaml import YAML
 
-from actune.data.datasets.fashion_mnist import read_idx
-from actune.data.imageset import ImageSet
-from actune.models.network import Network
-from actune.models.settings import EncoderSettings
-from actune.workflow.runner import run_job
-from actune.workflow.workspace import Workspace
+from actune.workflow.execution.runner import run_job
+from actune.workflow.results.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+DVC = ("dvc", "repro")
 SNAKEMAKE = ("snakemake", "--cores", "8", "all")
 PRETRAIN, FINETUNE = "pretrain/fashion-mini-act-s0", "finetune/fashion-mini-act-ubgean-s0"
 ONE_CHAIN = {"methods": ["act"], "finetune.objectives": ["ubgean"]}
@@ -125,28 +122,35 @@ def recomputed(root, before):
     return {job for job, run in run_ids(root).items() if before.get(job) != run}
 
 
-def fashion(count, start=0):
-    folder = REPOSITORY / "data" / "fashion-mini"
-    grey = read_idx(folder / "train-images-idx3-ubyte.gz")[start : start + count]
-    labels = read_idx(folder / "train-labels-idx1-ubyte.gz")[start : start + count]
-    return ImageSet(np.repeat(grey[..., None], 3, -1), labels.astype(np.int64), list("0123456789"))
+def stale(printed):
+    """From the output of `actune status`: each job that is stale for a reason of its own."""
+    return dict(re.findall(r"(\S+) +stale: (?!waits)(.*)", printed))
 
 
-def tiny_network():
-    return Network(EncoderSettings(architecture="small", width=4), 28)
+class Fork:
+    """A copy of the package to edit, as a checkout or as installed, that runs in the workspace `root`."""
 
+    def __init__(self, root, installed=False):
+        self.root, home = root, Path(tempfile.mkdtemp(prefix="fork-", dir=root.parent))
+        self.package = shutil.copytree(REPOSITORY / "src/actune", home / "src/actune")
+        self.template = self.package / "_workspace" if installed else home
+        for name in ("pipeline", "profiles", "data/fashion-mini"):
+            shutil.copytree(REPOSITORY / name, self.template / name)
+        for name in ("Snakefile", "dvc.yaml"):
+            shutil.copy(REPOSITORY / name, self.template)
+        self.env = {"PYTHONPATH": str(home / "src"), "PYTHONDONTWRITEBYTECODE": "1"}
 
-def picture(seed, size=(24, 20), tint=None):
-    """Smooth random colours; with a `tint` of 0, 1 or 2, mostly red, green or blue."""
-    pixels = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
-    if tint is not None:
-        pixels //= 3
-        pixels[..., tint] += 160
-    return Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC)
+    def replace(self, file, old, new):
+        text = (self.package / file).read_text()
+        assert old in text
+        (self.package / file).write_text(text.replace(old, new))
 
+    def append(self, file, text):
+        with (self.package / file).open("a") as source:
+            source.write(f"\n{text}\n")
 
-def save_pictures(root, paths, first_seed=0):
-    for seed, path in enumerate(paths, first_seed):
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        picture(seed).save(root / path, "PNG")
-    return root
+    def run(self, *words, ok=True):
+        return command(self.root, "actune", *words, env=self.env, ok=ok)
+
+    def stale(self):
+        return stale(self.run("status"))

@@ -3,14 +3,14 @@
 import torch
 
 import actune
-from actune.data.feeds import FreshViews
 from actune.data.settings import ViewSettings
-from actune.losses.table import METHODS
-from actune.training.finetuning import Finetuning
-from actune.training.pretraining import Pretraining
+from actune.data.views.feeds import FreshViews
+from actune.losses.registry import METHODS
+from actune.training.objectives.pretraining import Pretraining
+from actune.training.objectives.registry import OBJECTIVES
 from actune.training.settings import FinetuneSettings, PretrainSettings
 
-from helpers import fashion, tiny_network
+from samples import fashion, tiny_network
 
 CPU = torch.device("cpu")
 
@@ -29,4 +29,4 @@ def pretraining(method="act", images=64, loss=None, device=CPU, network=tiny_net
 def finetuning(name, train=None, val=None, device=CPU, **changes):
     torch.manual_seed(0)
     settings = FinetuneSettings(**{"epochs": 3, "batch_size": 20} | changes)
-    return Finetuning(tiny_network().place(device), name, settings, train or fashion(60), val, 0), settings
+    return OBJECTIVES[name].load()(tiny_network().place(device), settings, train or fashion(60), val, 0), settings

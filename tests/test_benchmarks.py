@@ -1,14 +1,17 @@
 """That the benchmarks compare like with like, and run. No speed is asserted."""
 
 import sys
+from functools import partial
 
 import pytest
 import torch
 
 import actune
 from benchmarks.conventional import act_loss
+from benchmarks.figures import FIGURES, GENERATED, PAGE, fill_in, read_tables
 
-from helpers import REPOSITORY, command, picture
+from helpers import REPOSITORY, command
+from samples import picture
 
 
 def test_the_conventional_baseline_computes_our_loss():
@@ -28,8 +31,26 @@ def test_the_gpu_command_rehearses_and_resumes_without_the_engines(tmp_path):
         picture(number, (32, 32), tint=number % 2).save(folder / f"{number}.png")
     for engine in ("snakemake", "dvc", "mlflow"):
         (tmp_path / f"{engine}.py").write_text("raise ImportError")
-    arguments = ["-m", "benchmarks.gpu", "--rehearse", "--data", "images", "--compile", "none", "--minutes", "0.1"]
     env = {"PYTHONPATH": f"{tmp_path}:{REPOSITORY}"}
-    printed = command(tmp_path, sys.executable, *arguments, "--epochs", "100000", env=env)
-    assert "conventional" in printed and "stopped and saved" in printed and "5-NN test accuracy" in printed
-    assert "resuming" in command(tmp_path, sys.executable, *arguments, env=env)
+    run = partial(command, tmp_path, sys.executable, "-m", "benchmarks.gpu", "--rehearse", "--compile", "none", env=env)
+    figures = tmp_path / ".actune/gpu/rehearsal/figures.json"
+
+    printed = run("--data", "missing", "--parts", "training", "speed", ok=False)
+    assert (
+        "training failed: " in printed and "is not a folder" in printed and list(read_tables(figures)) == ["gpu-speed"]
+    )
+
+    printed = run("--data", "images", "--parts", "training", "--epochs", "100000", "--minutes", "0.5")
+    assert "stopped and saved" in printed and "Not finished: training" in printed
+    plan, epochs_done = figures.with_name("plan.json"), printed.count("/100000: loss")
+    plan.write_text(plan.read_text().replace("100000", str(epochs_done + 2)))
+
+    printed = run("--data", "images", "--parts", "agreement", "training", "speed")
+    assert "resuming" in printed and "Linear probe, test" in printed and "Conventional" not in printed
+    assert set(read_tables(figures)) == {"gpu-agreement", "gpu-training", "gpu-speed"}
+
+
+def test_the_manuals_tables_are_those_of_the_file_of_figures():
+    page, tables = PAGE.read_text(encoding="utf-8"), read_tables(FIGURES)
+    assert fill_in(page, tables) == page
+    assert sorted(place[2] for place in GENERATED.finditer(page)) == sorted(tables)

@@ -1,10 +1,10 @@
 rule download:
     """Gather a dataset's files."""
     output:
-        touch(pipeline.stamp("download/{cell}")),
+        pipeline.stamp("download/{cell}"),
     threads: pipeline.threads()
     shell:
-        "{pipeline.command} --cores {threads} download/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} download/{wildcards.cell} && touch {output}"
 
 
 rule prepare:
@@ -12,10 +12,10 @@ rule prepare:
     input:
         pipeline.inputs("prepare/{cell}"),
     output:
-        touch(pipeline.stamp("prepare/{cell}")),
+        pipeline.stamp("prepare/{cell}"),
     threads: pipeline.threads()
     shell:
-        "{pipeline.command} --cores {threads} prepare/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} prepare/{wildcards.cell} && touch {output}"
 
 
 rule cache:
@@ -23,9 +23,9 @@ rule cache:
     input:
         pipeline.inputs("cache/{cell}"),
     output:
-        touch(pipeline.stamp("cache/{cell}")),
+        pipeline.stamp("cache/{cell}"),
     threads: pipeline.threads()
     resources:
         gpu=pipeline.gpus("cache/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} cache/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} cache/{wildcards.cell} && touch {output}"

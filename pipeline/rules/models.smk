@@ -3,12 +3,12 @@ rule pretrain:
     input:
         pipeline.inputs("pretrain/{cell}"),
     output:
-        touch(pipeline.stamp("pretrain/{cell}")),
+        pipeline.stamp("pretrain/{cell}"),
     threads: pipeline.threads()
     resources:
         gpu=pipeline.gpus("pretrain/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} pretrain/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} pretrain/{wildcards.cell} && touch {output}"
 
 
 rule evaluate:
@@ -16,12 +16,12 @@ rule evaluate:
     input:
         pipeline.inputs("evaluate/{cell}"),
     output:
-        touch(pipeline.stamp("evaluate/{cell}")),
+        pipeline.stamp("evaluate/{cell}"),
     threads: pipeline.threads()
     resources:
         gpu=pipeline.gpus("evaluate/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} evaluate/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} evaluate/{wildcards.cell} && touch {output}"
 
 
 rule finetune:
@@ -29,9 +29,9 @@ rule finetune:
     input:
         pipeline.inputs("finetune/{cell}"),
     output:
-        touch(pipeline.stamp("finetune/{cell}")),
+        pipeline.stamp("finetune/{cell}"),
     threads: pipeline.threads()
     resources:
         gpu=pipeline.gpus("finetune/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} finetune/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} finetune/{wildcards.cell} && touch {output}"

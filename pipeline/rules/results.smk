@@ -3,12 +3,12 @@ rule select:
     input:
         pipeline.inputs("select/{cell}"),
     output:
-        touch(pipeline.stamp("select/{cell}")),
+        pipeline.stamp("select/{cell}"),
     threads: pipeline.threads()
     resources:
         gpu=pipeline.gpus("select/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} select/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} select/{wildcards.cell} && touch {output}"
 
 
 rule export:
@@ -16,10 +16,10 @@ rule export:
     input:
         pipeline.inputs("export/{cell}"),
     output:
-        touch(pipeline.stamp("export/{cell}")),
+        pipeline.stamp("export/{cell}"),
     threads: pipeline.threads()
     shell:
-        "{pipeline.command} --cores {threads} export/{wildcards.cell}"
+        "{pipeline.command} --cores {threads} export/{wildcards.cell} && touch {output}"
 
 
 rule tables:
@@ -27,7 +27,7 @@ rule tables:
     input:
         pipeline.inputs("tables"),
     output:
-        touch(pipeline.stamp("tables")),
+        pipeline.stamp("tables"),
     threads: pipeline.threads()
     shell:
-        "{pipeline.command} --cores {threads} tables"
+        "{pipeline.command} --cores {threads} tables && touch {output}"

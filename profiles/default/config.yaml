@@ -2,3 +2,5 @@
 nolock: true
 rerun-incomplete: true
 rerun-triggers: mtime
+# Each job reports its own progress. `--quiet host` on the command line brings back Snakemake's account of each.
+quiet: [rules, host]

@@ -5,6 +5,7 @@ jobs: 50
 cores: 16  # the most that one job may have
 latency-wait: 60
 slurm-requeue: true  # a pre-empted job goes back into the queue, and resumes from its checkpoint
+retries: 3  # so does one that reaches its time limit, which Snakemake counts as a failure
 
 set-threads:
   download: 1
@@ -21,6 +22,7 @@ set-threads:
 default-resources:
   mem_mb: 4000
   runtime: 60  # minutes
+  nodes: 1  # a job's processes find each other, and their GPUs, on one machine
 set-resources:
   download: {runtime: 240}
   prepare: {mem_mb: 8000, runtime: 240}

@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from actune.data.decode import read_image
-    from actune.data.views import make_views
-    from actune.losses.table import make_loss
+    from actune.data.views.render import make_views
+    from actune.losses.registry import make_loss
     from actune.models.store import load
 
 __all__ = ["load", "make_loss", "make_views", "read_image"]
 
 # Loaded on first use, so that the command line starts without torch.
-_HOMES = {"load": "models.store", "make_loss": "losses.table", "make_views": "data.views", "read_image": "data.decode"}
+_HOMES = {
+    "load": "models.store",
+    "make_loss": "losses.registry",
+    "make_views": "data.views.render",
+    "read_image": "data.decode",
+}
 
 
 def __getattr__(name: str) -> Any:

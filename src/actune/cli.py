@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -36,7 +35,8 @@ def init(
     setting: FolderSetting = None,
 ) -> None:
     """Write a ready workspace, with git and DVC set up."""
-    from actune.workflow.template import check_vacant, create_workspace, preset_text
+    from actune.workflow.scaffold.create import check_vacant, create_workspace
+    from actune.workflow.scaffold.presets import preset_text
 
     check_vacant(directory)
     state = "is ready"
@@ -45,7 +45,7 @@ def init(
             raise ActuneError("--labels and --set describe a folder of images, so they need --images.")
         params = preset_text(preset or "quick")
     else:
-        from actune.workflow.own_images import audit_text, folder_settings, params_for, run_audit
+        from actune.workflow.scaffold.own_images import audit_text, folder_settings, params_for, run_audit
 
         if directory.resolve().is_relative_to(images.resolve()):
             raise ActuneError(
@@ -56,7 +56,7 @@ def init(
         print(audit_text(survey))
         params = params_for(folder, survey, preset)
         if survey.blockers:
-            state = "is written, but cannot train until the faults above are mended"
+            state = "is written, but cannot train until the faults above are corrected"
     create_workspace(directory, params)
     print(f"The workspace {state}. Go to {directory} and run: snakemake --cores 8 all")
 
@@ -64,29 +64,30 @@ def init(
 @app.command()
 def preset(name: str) -> None:
     """Write a preset into params.yaml."""
-    from actune.workflow.template import apply_preset
+    from actune.workflow.scaffold.presets import apply_preset
 
     backup = apply_preset(name)
     print(f"params.yaml now holds the preset '{name}'." + (f" Your own settings are in {backup}." if backup else ""))
 
 
 @app.command()
+def upgrade() -> None:
+    """Bring this workspace's Snakefile, rules, profiles and dvc.yaml up to this version of actune."""
+    from actune.workflow.scaffold.upgrade import upgrade_workspace
+
+    changed = False
+    for line in upgrade_workspace():
+        print(line)
+        changed = True
+    print("The workspace is upgraded. Its settings and results are as they were." if changed else "Nothing to upgrade.")
+
+
+@app.command()
 def status() -> None:
     """List each job: current, or stale and why."""
-    from actune.workflow.moving import follow_move
-    from actune.workflow.records import waiting
-    from actune.workflow.template import record_code
-    from actune.workflow.workspace import Workspace
+    from actune.workflow.commands import status_lines
 
-    workspace = Workspace()
-    record_code()
-    follow_move()
-    width = max(map(len, workspace.jobs))
-    for name, reason in workspace.status().items():
-        current = "current (skipped)" if workspace.jobs[name].skipped else "current"
-        print(f"{name:{width}}  {f'stale: {reason}' if reason else current}")
-    if undelivered := [record for record in waiting() if record.content["status"] != "RUNNING"]:
-        print(f"{len(undelivered)} records wait for MLflow. `actune run tables` or Snakemake delivers them.")
+    print("\n".join(status_lines()))
 
 
 @app.command()
@@ -95,29 +96,22 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Run it even if it is current.")] = False,
     cores: Annotated[int | None, typer.Option(min=1, help="Use at most this many cores.")] = None,
     summary: Annotated[bool, typer.Option(hidden=True)] = True,
+    forked: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run one job, after any of its inputs that are stale."""
-    from actune.workflow import engines
-    from actune.workflow.runner import run_job
-    from actune.workflow.workspace import Workspace
+    from actune.workflow.commands import run_command
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption is handled as Ctrl-C is
-    engines.stop_with_dvc()
-    workspace = Workspace()
-    engines.prepare_for_dvc(workspace)
-    if not run_job(workspace, job, force or engines.engine_forces(job), cores):
-        print(f"[{job}] is current", file=sys.stderr)
-    if job == "tables" and summary:
-        print(engines.summary(workspace))
+    raise typer.Exit(run_command(job, force, cores, summary, forked))
 
 
 @app.command()
 def accept() -> None:
-    """Keep the results that only a harmless change of code has made stale."""
-    from actune.workflow.workspace import Workspace
+    """Keep the results that only a harmless edit to the code has made stale."""
+    from actune.workflow.results.accepting import accept_code
+    from actune.workflow.results.workspace import Workspace
 
-    accepted = Workspace().accept_code()
-    print("\n".join(f"{name}: accepted" for name in accepted) or "No result is stale through code alone.")
+    lines = [f"{name}: {outcome}" for name, outcome in accept_code(Workspace())]
+    print("\n".join(lines) or "No result is stale through code alone.")
 
 
 @app.command()
@@ -128,7 +122,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Audit a folder of images. The exit status is 1 when something stops training."""
-    from actune.workflow.own_images import audit_json, audit_text, folder_settings, run_audit
+    from actune.workflow.scaffold.own_images import audit_json, audit_text, folder_settings, run_audit
 
     survey = run_audit(folder_settings(path, labels, setting))
     print(audit_json(survey) if as_json else audit_text(survey))
@@ -159,7 +153,7 @@ def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool) -> N
 def watch(dataset: str) -> None:
     """For dvc.yaml: record the state of a folder of the user's images."""
     from actune.workflow.engines import record_folder
-    from actune.workflow.workspace import Workspace
+    from actune.workflow.results.workspace import Workspace
 
     record_folder(Workspace(), dataset)
 

@@ -11,6 +11,10 @@ from torch import Tensor
 
 from actune.errors import ActuneError
 
+MOST_PIXELS_AT_ONCE = 2**22
+BYTES_PER_PIXEL = 3500  # of the hungriest encoder, ResNet-50 with the small stem
+OLD_GLIBC_LARGEST = 2**25
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
@@ -18,6 +22,10 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise ActuneError("runtime.device is 'cuda', but torch finds no GPU. Set it to 'auto' or 'cpu'.")
     return torch.device(name)
+
+
+def describe_device(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -43,6 +51,13 @@ def has_room_for(size: int, device: torch.device) -> bool:
     return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] // 4
 
 
+def pixels_at_once(device: torch.device, on_cpu: int) -> int:
+    """How many pixels to pass through a network without gradients: on a GPU, what half its free memory holds."""
+    if device.type != "cuda":
+        return on_cpu
+    return min(MOST_PIXELS_AT_ONCE, torch.cuda.mem_get_info(device)[0] // 2 // BYTES_PER_PIXEL)
+
+
 def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """The host runs ahead of a GPU, so a copy from pinned memory, on its own stream, is a prefetch."""
     tensor = torch.from_numpy(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
@@ -65,7 +80,13 @@ def tune_process(threads: int) -> None:
     """Process-wide settings, for a process that exists to run jobs."""
     torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
+    use_true_float32()
     keep_freed_memory(2**30)
+
+
+def use_true_float32() -> None:
+    """By default CUDA's float32 convolutions round their inputs to TF32, which has the 10 bits of float16."""
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def keep_freed_memory(largest: int) -> None:
@@ -75,5 +96,6 @@ def keep_freed_memory(largest: int) -> None:
     """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, largest)
+        # glibc before 2.35 refuses a large threshold. Setting the other alone would freeze this one at 128 KiB.
+        if libc.mallopt(mmap_threshold, largest) or libc.mallopt(mmap_threshold, min(largest, OLD_GLIBC_LARGEST)):
+            libc.mallopt(trim_threshold, 2**31 - 1)

@@ -14,7 +14,7 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 # Switched off by a job that shares its terminal with another job's bar.
 bars_allowed = True
 
-SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_LINES = 20
 
 
 @contextmanager

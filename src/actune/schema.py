@@ -1,9 +1,10 @@
 """The base of all settings, and validation errors in the user's terms."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from actune.errors import ActuneError, unknown
@@ -15,8 +16,32 @@ NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
+@dataclass(frozen=True)
+class Added:
+    """Marks a setting that an earlier release lacked, as in `Annotated[bool, Added(meant=False)]`."""
+
+    meant: Any  # the value that gives what that release did
+
+
+@dataclass(frozen=True)
+class Formerly:
+    """Marks a renamed setting. Its old name keeps working in params.yaml, and in manifests."""
+
+    name: str
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_former_names(cls, values: Any) -> Any:
+        for name, field in cls.model_fields.items():
+            for mark in field.metadata:
+                if isinstance(mark, Formerly) and isinstance(values, dict) and mark.name in values:
+                    values = dict(values)
+                    values[name] = values.pop(mark.name)
+        return values
 
 
 S = TypeVar("S", bound=Settings)

@@ -3,15 +3,15 @@ import shutil
 import numpy as np
 import pytest
 
-from actune.data.archives import read_members
 from actune.data.datasets import tiny_imagenet
-from actune.data.datasets.table import DATASETS
+from actune.data.datasets.archives import read_members
+from actune.data.datasets.catalogue import choose_splits, write_dataset
+from actune.data.datasets.registry import DATASETS
 from actune.data.imageset import open_split
-from actune.data.prepare import choose_splits, write_dataset
 from actune.data.settings import DataSettings
 from actune.errors import ActuneError
-from actune.workflow.params import read_params
-from actune.workflow.resolve import Cell, section
+from actune.workflow.planning.params import read_params
+from actune.workflow.planning.resolve import Cell, section
 
 import miniatures
 from helpers import REPOSITORY, build

@@ -9,7 +9,7 @@ from PIL import Image
 import actune
 from actune.errors import ActuneError
 
-from helpers import picture
+from samples import picture
 
 
 def test_every_pngsuite_file_equals_an_independent_decoding(real_images):

@@ -8,19 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from actune.data import holdout
 from actune.data.decode import read_square
-from actune.data.files import find_images
-from actune.data.folder import prepare_folder
-from actune.data.holdout import POOL
+from actune.data.folders import holdout
+from actune.data.folders.finding import find_images
+from actune.data.folders.holdout import POOL
+from actune.data.folders.layout import read_layout
+from actune.data.folders.long_json import Members, dump_json, read_members
+from actune.data.folders.prepare import prepare_folder
+from actune.data.folders.survey import survey_folder
+from actune.data.folders.table import Entry, FileTable
 from actune.data.imageset import open_split
-from actune.data.layout import read_layout
 from actune.data.settings import DataSettings, FolderSettings
-from actune.data.spill import DiskDict, dump_json
-from actune.data.survey import Entry, survey_folder
 from actune.errors import ActuneError
 
-from helpers import command, save_pictures
+from helpers import command
+from samples import save_pictures
 
 SHARES = {"test": 0.2, "val": 0.2}
 
@@ -51,7 +53,7 @@ def prepare(root, data=None, **settings):
 )
 def test_layouts(tmp_path, paths, expected):
     survey = survey_folder(FolderSettings(images=str(save_pictures(tmp_path, paths))), threads=1)
-    assert {(entry.label, entry.split) for entry in survey.entries.values()} == expected
+    assert {(entry.label, entry.split) for entry in survey.table.entries()} == expected
 
 
 @pytest.mark.parametrize(
@@ -150,13 +152,16 @@ def test_the_sizes_limit_the_splits_and_each_row_keeps_its_file_and_label(tmp_pa
             assert path.startswith([*images.classes, "loose"][label])
 
 
-@given(st.dictionaries(st.text(st.characters(codec=None)), st.none() | st.integers()))
-def test_a_dictionary_on_disk_is_sorted_and_dumps_as_json(items):
-    stored, text = DiskDict(items.items()), io.StringIO()
-    assert list(stored.items()) == sorted(items.items()) and len(stored) == len(items)
-    dump_json({"object": stored, "array": stored.values()}, text)
-    expected = {"object": dict(stored.items()), "array": list(stored.values())}
-    assert json.loads(text.getvalue()) == json.loads(json.dumps(expected))
+@given(
+    st.dictionaries(st.text(st.characters(codec="utf-8") | st.just("\udce9"), min_size=1), st.none() | st.text("0a"))
+)
+def test_the_table_of_files_is_sorted_and_passes_through_json(items):
+    files, text = FileTable(items), io.StringIO()
+    for path, content in items.items():
+        files.set(path, content=content)
+    assert list(files.by_path("content")) == sorted(items.items()) and len(files) == len(items)
+    dump_json(Members(files.by_path("content")), text)
+    assert json.loads(text.getvalue()) == items == dict(read_members(io.StringIO(text.getvalue())))
 
 
 LABELS = st.lists(st.sampled_from(["a", "b", "c", None]), max_size=80)
@@ -167,9 +172,12 @@ def entries(labels):
 
 
 def assign_splits(entries, saved, shares, seed):
-    return {
-        entry.digest: split for entry, split in holdout.assign_splits(entries, DiskDict(saved.items()), shares, seed)
-    }
+    files = FileTable()
+    for entry in entries:
+        files.store(entry, is_entry=True)
+        files.set(entry.path, saved_split=saved.get(entry.digest))
+    holdout.assign_splits(files, shares, seed)
+    return dict(files.run("SELECT picture, split FROM files"))
 
 
 @given(LABELS, st.integers(0, 5))

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actune.data import sheets
-from actune.data.labels import read_labels
+from actune.data.folders import sheets
+from actune.data.folders.labels import read_labels
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
 

@@ -6,13 +6,14 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as TF
 
 import actune
-from actune.data import pixels
-from actune.data.cache import open_cache, write_cache
-from actune.data.feeds import CachedViews, FreshViews
 from actune.data.settings import ViewSettings
+from actune.data.views import pixels
+from actune.data.views.cache import create_cache, open_cache
+from actune.data.views.feeds import CachedViews, FreshViews
 from actune.errors import ActuneError
+from actune.procedures.pairs import render_pairs
 
-from helpers import picture
+from samples import picture
 
 CPU = torch.device("cpu")
 
@@ -43,7 +44,7 @@ def test_a_view_does_not_depend_on_its_batch():
 
 def test_cached_round_r_is_fresh_epoch_r(tmp_path):
     fresh, rows = FreshViews(pictures(20), ViewSettings(size=24), 2, 7, CPU), np.array([5, 0, 19])
-    write_cache(fresh, 2, tmp_path)
+    render_pairs(fresh.images, fresh.recipe, 7, CPU, create_cache(tmp_path, 2, (20, 2, 24, 24, 3)))
     cached = CachedViews(open_cache(tmp_path), 2, CPU)
     for epoch, round_number in [(0, 0), (1, 1), (2, 0)]:
         assert (cached(rows, epoch) - fresh(rows, round_number)).abs().max() <= 0.501 / 255
@@ -51,7 +52,7 @@ def test_cached_round_r_is_fresh_epoch_r(tmp_path):
 
 def test_a_cache_beyond_the_disk_is_refused_with_its_size(tmp_path):
     with pytest.raises(ActuneError, match=r"needs 6,144,000.0 GB"):
-        write_cache(FreshViews(pictures(1), ViewSettings(), 2, 0, CPU), 10**12, tmp_path)
+        create_cache(tmp_path, 10**12, (1, 2, 32, 32, 3))
 
 
 @pytest.mark.parametrize(("top", "left", "height", "width", "size"), [(3, 5, 11, 14, 32), (0, 2, 40, 36, 16)])

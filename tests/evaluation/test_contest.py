@@ -4,9 +4,9 @@ import torch
 from sklearn.linear_model import Ridge
 
 from actune.evaluation.classifier import RIDGE, fit_classifier
-from actune.evaluation.contest import Candidate, accuracy_interval, choose, cross_validate, lead
+from actune.evaluation.contest import Candidate, accuracy_interval, choose, cross_validate, lead, rank
 from actune.evaluation.exploration import least_certain, most_typical
-from actune.report.verdict import judge
+from actune.report.verdict import describe_outcome
 
 
 def candidate(name, right, total):
@@ -61,7 +61,7 @@ def test_unlabelled_images_improve_a_probe_on_few_labels():
 )
 def test_the_verdict_says_whether_pretraining_helped(act, words):
     candidates = [candidate("random/probe", 80, 100), candidate("act/probe", act, 100)]
-    outcome = judge(candidates, {"act": "random"}, False, np.arange(10) < 8, refit_labels=None)
+    outcome = describe_outcome(rank(candidates, {"act": "random"}, few=False), np.arange(10) < 8, refit_labels=None)
     assert words in outcome["verdict"] and "80% on 10 test images (95% interval 49% to 94%)" in outcome["verdict"]
     assert any("cannot tell" in detail for detail in outcome["details"]) == (act == 82)
 

@@ -6,15 +6,16 @@ import torch
 from torch.nn import functional as F
 
 from actune.data.splits import per_class_sample
+from actune.errors import ActuneError
 from actune.evaluation import knn, linear, template
 from actune.evaluation.diagnostics import diagnose_encoder
-from actune.evaluation.features import Features, fit_readout
+from actune.evaluation.features import Features, apply_frozen, fit_readout
 from actune.evaluation.frozen import extract, score_encoder
 from actune.evaluation.rank import effective_rank
 from actune.evaluation.settings import EvaluateSettings
 from actune.models.network import make_head
 
-from helpers import fashion, tiny_network
+from samples import fashion, tiny_network
 
 
 def predict(protocol, train, queries, classes):
@@ -91,3 +92,22 @@ def test_diagnostics_of_a_known_geometry():
     expected = {"effective_rank": 2, "alignment": 2, "correlation_gap": 4, "centre_overlap": 0.5}
     assert measured == pytest.approx(expected, abs=0.01)
     assert effective_rank(torch.ones(9, 4)) == 0
+
+
+def test_features_come_in_smaller_batches_when_memory_runs_out():
+    network, images, sizes = tiny_network(), fashion(100).images, []
+    expected = apply_frozen(network, images)
+
+    def with_room_for(count):
+        def check(_, inputs):
+            sizes.append(len(inputs[0]))
+            if sizes[-1] > count:
+                raise torch.OutOfMemoryError
+
+        return network.backbone.register_forward_pre_hook(check)
+
+    with with_room_for(30):
+        torch.testing.assert_close(apply_frozen(network, images), expected)
+    assert sizes == [100, 50, 25, 25, 25, 25]
+    with with_room_for(0), pytest.raises(ActuneError, match="no room even for one image"):
+        apply_frozen(network, images)

@@ -7,12 +7,12 @@ import torch
 
 import actune
 from actune.errors import ActuneError
-from actune.losses.table import METHODS
+from actune.losses.registry import METHODS
 from actune.losses.whitening import whiten_slices
 
 # One input, and what the authors' and lightly's implementations make of it.
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
-LOSSES = [name for name, method in METHODS.items() if method.loss]
+LOSSES = [name for name, method in METHODS.items() if method.trains]
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
@@ -86,6 +86,15 @@ def test_each_slice_is_white_and_views_share_their_slices():
     assert singular == 0 and torch.equal(whitened[0], whitened[1])
     for part in whitened[0].split([16, 16, 18]):
         torch.testing.assert_close(part.T.cov(), torch.eye(4).double())
+
+
+@pytest.mark.parametrize("name", ["act", "wmse"])
+def test_slices_are_drawn_at_random_and_alike_for_all_views(name):
+    loss, embeddings = actune.make_loss(name, slice_size=8), torch.randn(2, 32, 4)
+    assert loss(embeddings) != loss(embeddings)
+    same_views = embeddings[:1].repeat(2, 1, 1)
+    value = loss(same_views)
+    assert loss.terms.get("alignment", value) == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("name", LOSSES)

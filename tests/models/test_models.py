@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -10,12 +11,13 @@ import actune
 from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError
 from actune.models.network import Network
+from actune.models.public_weights import fetch_weights
 from actune.models.settings import EncoderSettings
 from actune.models.store import save_network
-from actune.models.weights import load_weights, locate_weights
+from actune.models.weights import load_weights
 from actune.serving.onnx_export import export_onnx
 
-from helpers import tiny_network
+from samples import picture, tiny_network
 
 
 @pytest.mark.parametrize(("stem", "side"), [("small", 8), ("small_pooled", 4), ("imagenet", 2)])
@@ -51,16 +53,16 @@ def test_simsiams_checkpoint_loads_without_its_heads(resnet18, server, tmp_path)
     state["module.predictor.0.weight"] = torch.zeros(2)
     torch.save({"epoch": 100, "arch": "resnet18", "state_dict": state}, server.folder / "checkpoint_0099.pth.tar")
     network = Network(EncoderSettings(stem="imagenet"), 32)
-    load_weights(network, locate_weights("simsiam", "resnet18", tmp_path, DownloadSettings(mirror=server.url)))
+    load_weights(network, fetch_weights("simsiam", "resnet18", tmp_path, DownloadSettings(mirror=server.url)).file)
     assert all(torch.equal(value, resnet18[name]) for name, value in network.backbone.state_dict().items())
 
 
 def test_torchvisions_weights_are_checked_against_their_name(resnet18, server, tmp_path):
     torch.save(resnet18, server.folder / "resnet18-f37072fd.pth")
     with pytest.raises(ActuneError, match="checksum"):
-        locate_weights("torchvision/IMAGENET1K_V1", "resnet18", tmp_path, DownloadSettings(mirror=server.url))
+        fetch_weights("torchvision/IMAGENET1K_V1", "resnet18", tmp_path, DownloadSettings(mirror=server.url))
     with pytest.raises(ActuneError, match="IMAGENET1K_V1"):
-        locate_weights("torchvision/V1", "resnet18", tmp_path, DownloadSettings(mirror=server.url))
+        fetch_weights("torchvision/V1", "resnet18", tmp_path, DownloadSettings(mirror=server.url))
 
 
 @pytest.mark.parametrize(
@@ -72,34 +74,47 @@ def test_weights_that_do_not_fit_are_an_error(resnet18, tmp_path, settings, misf
         load_weights(Network(EncoderSettings(**{"stem": "imagenet"} | settings), 32), tmp_path / "w.safetensors")
 
 
-def as_meta_publishes(weights):
-    published = {"embeddings.mask_token": torch.zeros(1, 384)}
-    modules = {"patch_embed.proj": "embeddings.patch_embeddings.projection", "norm": "layernorm"}
-    for number in range(12):
-        ours, theirs = f"blocks.{number}", f"encoder.layer.{number}"
-        modules |= {f"{ours}.{name}": f"{theirs}.{name}" for name in ("norm1", "norm2", "mlp.fc1", "mlp.fc2")}
-        modules[f"{ours}.attn.proj"] = f"{theirs}.attention.output.dense"
-        published |= {f"{theirs}.layer_scale{n}.lambda1": weights[f"{ours}.ls{n}.gamma"] for n in (1, 2)}
-        for kind in ("weight", "bias"):
-            for part, value in zip(("query", "key", "value"), weights[f"{ours}.attn.qkv.{kind}"].chunk(3), strict=True):
-                published[f"{theirs}.attention.attention.{part}.{kind}"] = value.clone()
-    published |= {
-        f"{new}.{kind}": weights[f"{old}.{kind}"] for old, new in modules.items() for kind in ("weight", "bias")
-    }
-    return published | {
-        "embeddings.cls_token": weights["cls_token"],
-        "embeddings.position_embeddings": weights["pos_embed"],
-    }
+def test_metas_published_dinov2_gives_the_features_that_transformers_does(tmp_path):
+    try:
+        file = fetch_weights("facebook/dinov2-small", "dinov2_small", tmp_path, DownloadSettings()).file
+    except ActuneError:
+        pytest.skip("Hugging Face is out of reach")
+    network = Network(EncoderSettings(architecture="dinov2_small"), 56).eval()
+    load_weights(network, file)
+    image = torch.from_numpy(np.array(picture(0, (56, 56)))).permute(2, 0, 1)[None] / 255
+    # The start of `pooler_output` from transformers' Dinov2Model, for this image with ImageNet's normalisation.
+    expected = [1.0874, 2.2501, -0.9013, 0.5504, 0.767, -0.4826, -0.8153, 0.7815]
+    assert network(image)[0, : len(expected)].tolist() == pytest.approx(expected, abs=2e-3)
 
 
-def test_dinov2_loads_from_metas_names_and_exports_to_timm_and_onnx(tmp_path):
-    weights = timm.create_model("vit_small_patch14_dinov2", img_size=70, init_values=1.0).state_dict()
-    save_file(as_meta_publishes(weights), tmp_path / "w.safetensors")
+@pytest.mark.parametrize(
+    ("settings", "widths"),
+    [
+        ({"architecture": "small", "width": 2}, [2, 4, 8, 16]),
+        ({"architecture": "resnet18"}, [64, 128, 256, 512]),
+        ({"architecture": "dinov2_small"}, [384] * 5),
+        ({"architecture": "norm_constrained", "width": 2}, [16]),
+    ],
+)
+def test_a_backbone_gives_features_from_several_depths_and_runs_block_by_block(settings, widths):
+    backbone, images = Network(EncoderSettings(**settings), 28).backbone.eval(), torch.rand(2, 3, 28, 28)
+    taps, features = backbone.taps(images), backbone(images)
+    assert [tap.shape for tap in taps] == [(2, width) for width in widths] and backbone.width == widths[-1]
+    torch.testing.assert_close(taps[-1], features)
+    layers = [layer for segment in backbone.segments() for layer in segment]
+    torch.testing.assert_close(torch.nn.Sequential(*layers)(images), features)
+
+
+def test_an_image_too_small_for_the_backbone_is_refused():
+    with pytest.raises(ActuneError, match="at least 14 pixels, not 12"):
+        Network(EncoderSettings(architecture="dinov2_small"), 12)
+
+
+def test_dinov2_exports_to_timm_and_onnx(tmp_path):
     network, images = Network(EncoderSettings(architecture="dinov2_small"), 32).eval(), torch.rand(3, 3, 32, 32)
-    load_weights(network, tmp_path / "w.safetensors")
-    loaded = network.backbone.state_dict()
-    assert [name for name in weights if not torch.equal(loaded[name], weights[name])] == ["pos_embed"]
-
+    for name, parameter in network.named_parameters():
+        if name.endswith("gamma"):
+            parameter.data.fill_(1)  # or the blocks would do next to nothing
     network.add_classifier(["a", "b"])
     save_network(network, tmp_path)
     plain = timm.create_model("vit_small_patch14_dinov2", img_size=32, num_classes=2).eval()

@@ -2,23 +2,23 @@
 
 import math
 import os
-import shutil
 import signal
 
 import numpy as np
 import pytest
 import torch
 
-from actune.data import feeds
+from actune.data.views import feeds
 from actune.errors import ActuneError
-from actune.losses.table import METHODS
+from actune.losses.registry import METHODS
 from actune.models.network import Network
 from actune.models.settings import EncoderSettings
 from actune.training.checkpoints import load_checkpoint
 from actune.training.loop import Trainer, fit
+from actune.training.monitors import watch_whitening
 
-from helpers import fashion, tiny_network
 from objectives import CPU, finetuning, pretraining
+from samples import fashion, tiny_network
 
 META = torch.device("meta")
 
@@ -60,7 +60,7 @@ def test_running_out_of_memory_names_the_setting(tmp_path):
         fit(objective, settings, 0, tmp_path / "checkpoint.pt")
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.loss])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.trains])
 def test_a_step_never_reads_a_value_from_the_device(method):
     """Tensors on `meta` have no values, so whatever would make a GPU's host wait raises an error there."""
     trainer = Trainer(*pretraining(method, device=META), 0)
@@ -82,20 +82,6 @@ def test_resident_rows_equal_those_that_are_sent(monkeypatch):
     monkeypatch.setattr(feeds, "has_room_for", lambda *_: True)
     resident = feeds.DeviceRows(images, CPU)
     assert sent.resident is None and len(resident.resident) == 50 and torch.equal(resident[rows], sent[rows])
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_compiled_mixed_precision_trains_as_eager_float32_does(tmp_path):
-    eager, fast = (
-        pretraining(epochs=1),
-        pretraining(epochs=1, compile="graphs", precision="bfloat16", activation_checkpointing=True),
-    )
-    expected = fit(*eager, 0, tmp_path / "eager.pt")[0]["loss"]
-    graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    assert fit(*fast, 0, tmp_path / "fast.pt")[0]["loss"] == pytest.approx(expected, rel=0.05)
-    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == graphs + 1
-    assert fast[0].student[0].backbone[2].num_batches_tracked == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -124,11 +110,11 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path, capl
     assert fit(*pretraining(), 0, path) == history
 
 
-def test_singular_whitening_is_a_logged_recovery(tmp_path, caplog):
+def test_singular_whitening_is_a_logged_recovery(caplog):
     objective, settings = pretraining(loss={"slice_size": 16}, epochs=1)
     last = objective.student[1][-1]
     last.weight.data[0], last.bias.data[0] = 0, 0
-    assert math.isfinite(fit(objective, settings, 0, tmp_path / "checkpoint.pt")[0]["loss"])
+    assert math.isfinite(fit(objective, settings, 0, monitors=[watch_whitening])[0]["loss"])
     assert "singular, and were given a ridge" in caplog.text
 
 

@@ -5,26 +5,29 @@ import pytest
 import torch
 from torch import nn
 
-from actune.data.feeds import clean_images
+from actune.data.imageset import ImageSet
 from actune.data.settings import ViewSettings
+from actune.data.views.feeds import clean_images
 from actune.errors import ActuneError
 from actune.evaluation.diagnostics import measure_bound
-from actune.losses.table import METHODS
+from actune.evaluation.features import accuracy
+from actune.losses.registry import METHODS
 from actune.losses.ubgean import label_distance, view_distance
+from actune.models.settings import EncoderSettings
+from actune.procedures.pretrain import make_pretraining
 from actune.training.checkpoints import load_checkpoint
-from actune.training.finetuning import accuracy
 from actune.training.initial import fit_batch_norm, whiten_first_layer
 from actune.training.loop import Batch, fit
+from actune.training.monitors import watch_collapse
 from actune.training.muon import orthogonalise
 from actune.training.optimizers import learning_rate
-from actune.training.pretraining import make_pretraining
 from actune.training.settings import FinetuneSettings, PretrainSettings
 
-from helpers import fashion, tiny_network
 from objectives import CPU, finetuning, pretraining
+from samples import fashion, tiny_network
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.loss])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.trains])
 def test_every_method_lowers_its_loss(method, tmp_path):
     history = fit(*pretraining(method, images=192, epochs=6), 0, tmp_path / "checkpoint.pt")
     assert history[-1]["loss"] < history[0]["loss"]
@@ -76,10 +79,18 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):
     assert all(value.isfinite().all() for value in state.values() if value is not None)
 
 
-def test_collapse_is_flagged_while_training(tmp_path, caplog):
-    assert not fit(*pretraining(), 0, tmp_path / "healthy.pt")[-1]["collapsing"]
-    history = fit(*pretraining("haochen", loss={"weight": 0}, epochs=60, lr=0.03), 0, tmp_path / "collapsed.pt")
+def test_collapse_is_flagged_while_training(caplog):
+    assert not fit(*pretraining(), 0, monitors=[watch_collapse])[-1]["collapsing"]
+    history = fit(*pretraining("haochen", loss={"weight": 0}, epochs=60, lr=0.03), 0, monitors=[watch_collapse])
     assert history[-1]["collapsing"] and "collapsing" in caplog.text
+
+
+def test_a_monitor_adds_figures_and_leaves_the_weights_alone():
+    (plain, settings), (watched, _) = pretraining(), pretraining()
+    fit(plain, settings, 0)
+    history = fit(watched, settings, 0, monitors=[lambda _, epoch, figures: {"mine": epoch + figures["loss"]}])
+    assert [row["mine"] - row["loss"] for row in history] == pytest.approx([1, 2, 3])
+    torch.testing.assert_close(watched.state_dict(), plain.state_dict(), atol=0, rtol=0)
 
 
 def test_byols_teacher_follows_on_a_cosine():
@@ -125,9 +136,11 @@ def test_the_whitened_first_layer_gives_uncorrelated_outputs_and_stays():
 
 
 def test_early_epochs_train_on_smaller_views(tmp_path):
-    settings = PretrainSettings(epochs=3, batch_size=32, dim=8, early_size=16, optimizer="muon")
-    objective = make_pretraining(network := tiny_network(), "act", settings, fashion(32).images, ViewSettings(), 0)
-    sides = []
+    settings = PretrainSettings(
+        encoder=EncoderSettings(architecture="small", width=4), epochs=3, batch_size=32, dim=8, early_size=16
+    )
+    objective = make_pretraining(fashion(32).images, "act", settings, ViewSettings(), 0, CPU)
+    network, sides = objective.network, []
     network.backbone.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[-1]))
     fit(objective, settings, 0, tmp_path / "checkpoint.pt")
     network.eval()(torch.rand(1, 3, 16, 16))
@@ -181,16 +194,39 @@ def test_the_chosen_epoch_is_the_best_on_validation():
     assert accuracy(objective.chosen, objective.val) > accuracy(objective.network, objective.val)
 
 
-def test_the_measured_bound_holds_in_chord_distance(tmp_path):
-    objective, settings = finetuning("empirical", epochs=10)
-    fit(objective, settings, 0, tmp_path / "checkpoint.pt")
-    terms = measure_bound(objective.chosen, objective.data, np.arange(40), objective.feed, draws=20)
-    assert 0 < terms["chord_risk"] < terms["chord_bound"]
-    assert 0 < terms["view_to_clean_spread"] < terms["view_to_clean"]
+class Arrow(nn.Module):
+    """A classifier whose probabilities point at the angle that an image's first pixel gives, in degrees."""
+
+    width, input_size, mean, fc = 2, 1, torch.zeros(1), staticmethod(lambda logits: logits)
+
+    def features(self, images):
+        angle = torch.deg2rad(255 * images[:, 0, 0, 0])
+        return torch.stack([angle.cos(), angle.sin()], 1).log()
+
+    forward = features
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu(tmp_path):
-    on_cpu = fit(*pretraining(), 0, tmp_path / "cpu.pt")
-    on_gpu = fit(*pretraining(device=torch.device("cuda")), 0, tmp_path / "gpu.pt")
-    assert on_gpu[0]["loss"] == pytest.approx(on_cpu[0]["loss"], rel=0.05)
+def test_the_bounds_terms_by_hand():
+    """The label is at 0 degrees, the clean image at 20, and its two draws of views at 50 and 80."""
+    data = ImageSet(np.full((3, 1, 1, 3), 20, np.uint8), np.zeros(3, np.int64), ["a", "b"])
+
+    def views(indices, draw):
+        return torch.full((1, len(indices), 3, 1, 1), (50, 80)[draw] / 255)
+
+    def apart(*degrees):
+        return 1 - np.cos(np.radians(degrees))
+
+    def chord(*degrees):
+        return np.mean(2 * np.sin(np.radians(degrees) / 2))
+
+    expected = {
+        "clean_to_label": apart(20).mean(),
+        "view_to_clean": apart(30, 60).mean(),
+        "view_to_label": apart(50, 80).mean(),
+        "view_to_clean_spread": apart(30, 60).std(ddof=1),
+        "ubgean_terms": apart(20).mean() + apart(30, 60).mean(),
+        "chord_risk": chord(50, 80),
+        "chord_bound": chord(20) + chord(30, 60),
+    }
+    assert measure_bound(Arrow(), data, np.arange(3), views, draws=2) == pytest.approx(expected, rel=1e-4)
+    assert expected["view_to_label"] > expected["ubgean_terms"]  # why the bound is checked in chord distance

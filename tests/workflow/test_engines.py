@@ -9,10 +9,11 @@ import sys
 import pandas as pd
 import pytest
 
-from actune.workflow.template import create_workspace, preset_text
-from actune.workflow.workspace import Workspace
+from actune.workflow.scaffold.create import create_workspace
+from actune.workflow.scaffold.presets import preset_text
 
 from helpers import (
+    DVC,
     FINETUNE,
     ONE_CHAIN,
     PRETRAIN,
@@ -30,8 +31,17 @@ from helpers import (
     wait_until,
 )
 
-DVC = ("dvc", "repro")
 ENGINES = pytest.mark.parametrize("engine", [SNAKEMAKE, DVC], ids=["snakemake", "dvc"])
+NOTE_IMPORTS = """
+import sys
+
+class Finder:
+    def find_spec(name, *_):
+        if name in ("torch", "mlflow"):
+            print(name, file=open({file!r}, "a"))
+
+sys.meta_path.insert(0, Finder)
+"""
 shares_a_workspace = pytest.mark.xdist_group("built by dvc")
 
 
@@ -60,6 +70,7 @@ def test_a_wheel_runs_everything_in_a_path_with_a_space_and_dvc_accepts_it(tmp_p
     command(tmp_path, "actune", "init", root, "--preset", "smoke", env=env)
     printed = command(root, *SNAKEMAKE, env=env)
     assert re.search(r"method +linear +5-NN +template", printed) and "results/smoke/tables/report.html" in printed
+    assert ".actune/stamps" not in printed and "[tables] finished" in printed
     assert "\x1b[" not in printed and "epoch 2/2" in (root / f"logs/smoke/{PRETRAIN}.log").read_text()
 
     tables, runs, client = root / "results/smoke/tables", run_ids(root), mlflow(root)
@@ -205,23 +216,20 @@ def test_after_kill_9_the_same_command_resumes_to_the_same_bytes(tmp_path, monke
     assert sorted(point.step for point in mlflow(tmp_path).get_metric_history(killed_run, "loss")) == list(range(1, 21))
 
 
-@pytest.mark.parametrize("preset", ["act-paper", "ubgean-paper"])
-def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
-    create_workspace(tmp_path, preset_text(preset))
-    edit_params(tmp_path, {"select.datasets": ["cifar10"]})
-    monkeypatch.chdir(tmp_path)
-    jobs = Workspace().jobs
-    assert set(re.findall(r"output: .actune/stamps/(\S+)", command(tmp_path, *SNAKEMAKE, "--dry-run"))) == set(jobs)
+@shares_a_workspace
+def test_status_leaves_mlflows_database_alone_even_after_a_move(root):
+    before = (root / "mlflow.db").read_bytes()
+    command(root, "actune", "status")
+    assert (root / "mlflow.db").read_bytes() == before
+    command(root, "actune", "run", "tables")
+    assert (root / "mlflow.db").read_bytes() != before
 
-    from dvc.repo import Repo
 
-    with Repo(str(tmp_path)) as repository:
-        stages = {stage.cmd.split()[-1]: stage for stage in repository.index.graph}
-        assert {name: stage.outs[0].def_path for name, stage in stages.items()} == {
-            name: str(job.folder) for name, job in jobs.items()
-        }
-        for name, job in jobs.items():
-            declared = {dependency.def_path for dependency in stages[name].deps}
-            assert (
-                job.stage in ("tables", "select") or {str(jobs[i.job].folder) for i in job.inputs.values()} <= declared
-            )
+@ENGINES
+def test_an_engines_jobs_import_torch_once_between_them(tmp_path, engine):
+    create_workspace(root := tmp_path / "work", preset_text("smoke"))
+    edit_params(root, ONE_CHAIN | {"runtime.device": "cpu"})
+    (tmp_path / "sitecustomize.py").write_text(NOTE_IMPORTS.format(file=str(tmp_path / "imports")))
+    until = ("--until", "pretrain") if engine == SNAKEMAKE else ("pretrain",)
+    assert f"[{PRETRAIN}] finished" in command(root, *engine, *until, env={"PYTHONPATH": str(tmp_path)})
+    assert sorted((tmp_path / "imports").read_text().split()) == ["mlflow", "torch"]

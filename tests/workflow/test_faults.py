@@ -15,8 +15,9 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from actune.workflow.template import create_workspace, preset_text
-from actune.workflow.workspace import Workspace
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold.create import create_workspace
+from actune.workflow.scaffold.presets import preset_text
 
 from helpers import (
     FINETUNE,
@@ -84,8 +85,8 @@ def test_stopping_an_engine_saves_the_job_and_the_same_command_resumes(root, wor
 KILLED_AT_WILL = """
 import os, signal, sys, time
 import mlflow, torch._dynamo, onnxscript, actune.workflow.stages.tables, actune.workflow.stages.select
-from actune.workflow.runner import run_job
-from actune.workflow.workspace import Workspace
+from actune.workflow.execution.runner import run_job
+from actune.workflow.results.workspace import Workspace
 
 # Forking after the imports puts the kills into the jobs' work rather than into Python's start.
 for line in sys.stdin:

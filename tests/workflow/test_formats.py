@@ -1,6 +1,7 @@
-"""What earlier versions stored must open. Never remake a fixture: add one, with scripts/make_fixture.py."""
+"""What earlier releases stored must open, and stay current. Never remake a fixture: add one, with make_fixture.py."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,27 +9,27 @@ import pandas as pd
 import pytest
 
 import actune
-from actune.data.cache import open_cache
 from actune.data.imageset import open_split
+from actune.data.views.cache import open_cache
 from actune.errors import ActuneError
 from actune.serving.outputs import write_outputs
-from actune.workflow.workspace import Workspace
 
-from helpers import REPOSITORY, build, recomputed, run_ids
+from helpers import DVC, PRETRAIN, REPOSITORY, SNAKEMAKE, Fork, build, command, recomputed, run_ids, stale
 
+FIXTURES = REPOSITORY / "tests/fixtures"
 MODEL = Path("results/fixture/model")
+RELEASES = sorted(path.name for path in FIXTURES.glob("release-*.tar.xz"))
 
 
-@pytest.fixture(params=sorted((REPOSITORY / "tests/fixtures").glob("*.tar.xz")), ids=lambda path: path.name)
-def stored(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(request.param, tmp_path, filter="data")
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    shutil.unpack_archive(FIXTURES / "format-1.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 def test_a_stored_workspace_gives_its_tables_without_recomputing(stored):
     before = run_ids(stored)
-    Workspace().accept_code()
     assert set(pd.read_csv(build() / "results.csv")["protocol"]) >= {"linear", "finetune", "select"}
     assert recomputed(stored, before) == {"tables"}
 
@@ -52,3 +53,123 @@ def test_a_newer_format_is_refused_by_its_version(stored, file, opening):
     with pytest.raises(ActuneError, match="format version 99"):
         opening((stored / file).parent)
     assert json.loads((stored / file).read_text()) == {"format": 99}
+
+
+def unpack(release, name, folder):
+    """One of the workspaces that the release's own code made: smoke, own or killed."""
+    shutil.unpack_archive(FIXTURES / release, folder, filter="data")
+    root = folder / name
+    if (downloads := root / "data/downloads/fashion-mini").exists():
+        for file in (REPOSITORY / "data/fashion-mini").glob("*.gz"):
+            shutil.copy(file, downloads)
+    command(root, "git", "init")
+    return root
+
+
+def upgrades_and_engines(test):
+    """Every pairing. The quick tests take each engine and each state of the workspace once."""
+    cases = [
+        pytest.param(False, SNAKEMAKE, id="untouched-snakemake"),
+        pytest.param(False, DVC, id="untouched-dvc", marks=pytest.mark.slow),
+        pytest.param(True, SNAKEMAKE, id="upgraded-snakemake", marks=pytest.mark.slow),
+        pytest.param(True, DVC, id="upgraded-dvc"),
+    ]
+    return pytest.mark.parametrize("release", RELEASES)(pytest.mark.parametrize(("upgraded", "engine"), cases)(test))
+
+
+@upgrades_and_engines
+@pytest.mark.parametrize("name", ["smoke", "own"])
+def test_a_releases_finished_jobs_stay_current(tmp_path, release, name, upgraded, engine):
+    root = unpack(release, name, tmp_path)
+    env, before = Fork(root, installed=True).env, run_ids(root)
+    if upgraded:
+        command(root, "actune", "upgrade", env=env)
+    assert "stale" not in command(root, "actune", "status", env=env)
+    assert "starting" not in command(root, *engine, env=env)
+    assert len(before) >= 10 and run_ids(root) == before
+    if name == "own":
+        command(root, "actune", "predict", "results/smoke/model", "../photos", "--out", "now.csv", env=env)
+        pd.testing.assert_frame_equal(pd.read_csv(root / "now.csv"), pd.read_csv(root / "predictions.csv"), atol=1e-4)
+
+
+@upgrades_and_engines
+def test_a_releases_killed_job_resumes(tmp_path, release, upgraded, engine):
+    root = unpack(release, "killed", tmp_path)
+    env, before = Fork(root, installed=True).env, run_ids(root)
+    if upgraded:
+        command(root, "actune", "upgrade", env=env)
+    printed = command(root, *engine, env=env)
+    assert int(re.search(r"resuming after epoch (\d+)", printed)[1]) >= 1 and "epoch 1/30" not in printed
+    assert pd.read_csv(root / f"results/smoke/{PRETRAIN}/curves.csv")["epoch"].tolist() == list(range(1, 31))
+    assert recomputed(root, before) == {PRETRAIN, "evaluate/fashion-mini-act-s0", "tables"}
+
+
+def test_in_a_checkout_release_1s_results_are_current_until_their_code_is_edited(tmp_path):
+    fork = Fork(unpack("release-1.tar.xz", "smoke", tmp_path))
+    assert fork.stale() == {}
+    fork.replace("losses/act.py", "distance + self.weight", "2 * distance + self.weight")
+    assert fork.stale() == {PRETRAIN: "code changed: losses/act.py"}
+
+
+def test_release_1s_saved_splits_count_as_an_input(tmp_path):
+    root = unpack("release-1.tar.xz", "own", tmp_path)
+    splits, expected = root / "data/splits/images.json", {"prepare/images": "inputs changed: data/splits/images.json"}
+    text = splits.read_text()
+    splits.unlink()
+    assert stale(command(root, "actune", "status")) == expected
+    splits.write_text(text)
+    assert stale(command(root, "actune", "status")) == {}
+    splits.write_text(text.replace('"train"', '"test"', 1))
+    assert stale(command(root, "actune", "status")) == expected
+
+
+def test_upgrade_keeps_a_copy_of_each_file_that_the_user_edited(tmp_path):
+    root = unpack("release-1.tar.xz", "smoke", tmp_path)
+    params = (root / "params.yaml").read_bytes()
+    for name in ("profiles/slurm/config.yaml", "pipeline/presets/smoke.yaml"):
+        (root / name).write_text((root / name).read_text() + "# mine\n")
+    assert "`actune upgrade`" in command(root, "actune", "status")
+
+    assert "kept as profiles/slurm/config.yaml.1.bak" in command(root, "actune", "upgrade")
+    [copy] = root.rglob("*.bak")
+    assert copy.read_text().endswith("# mine\n") and (root / "params.yaml").read_bytes() == params
+    assert (root / "pipeline/presets/smoke.yaml").read_text().endswith("# mine\n")  # of which there is no newer one
+    for name in ("profiles/slurm/config.yaml", "pipeline/rules/models.smk"):
+        assert (root / name).read_bytes() == (REPOSITORY / name).read_bytes()
+    assert "code: pipeline/code.txt" in (root / "dvc.yaml").read_text()
+    assert "Nothing to upgrade" in command(root, "actune", "upgrade")
+    assert "upgrade" not in command(root, "actune", "status")
+    assert "not a workspace" in command(tmp_path, "actune", "upgrade", ok=False)
+
+
+NEW_STAGE = """
+STAGES.register(
+    "count", Stage(code="actune.workflow.stages.count:run", axes=("dataset",), inputs=(), folder="data/counts/{cell}")
+)
+"""
+NEW_RULE = """
+rule count:
+    output:
+        pipeline.stamp("count/{cell}"),
+    shell:
+        "{pipeline.command} count/{wildcards.cell} && touch {output}"
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", [SNAKEMAKE, DVC], ids=["snakemake", "dvc"])
+def test_an_old_workspace_runs_a_new_stage_says_so_and_gains_its_rule(tmp_path, engine):
+    root = unpack("release-1.tar.xz", "smoke", tmp_path)
+    fork, before = Fork(root, installed=True), run_ids(root)
+    fork.append("workflow/planning/stages.py", NEW_STAGE)
+    fork.append("workflow/stages/count.py", "def run(task): (task.out / 'count').write_text('1')")
+    added = 'jobs.append(_job(params, "count", Cell(params.datasets[0])))'
+    fork.replace("workflow/planning/plan.py", "jobs.append(_tables(", f"{added}; jobs.append(_tables(")
+    fork.append("_workspace/pipeline/rules/data.smk", NEW_RULE)
+
+    assert "lack these stages: count" in fork.run("status")
+    assert "lack these stages: count" in command(root, *engine, env=fork.env)
+    assert recomputed(root, before) == {"count/fashion-mini", "tables"}
+    fork.run("upgrade")
+    printed = command(root, *SNAKEMAKE, "-R", "count", env=fork.env)
+    assert "[count/fashion-mini] starting (forced)" in printed and "upgrade" not in printed

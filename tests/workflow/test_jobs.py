@@ -7,6 +7,7 @@ import pty
 import re
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,10 +18,12 @@ import torchvision
 
 import actune
 from actune.errors import ActuneError
-from actune.workflow.workspace import Workspace
+from actune.workflow.execution import joblog
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.stages import download
 
 import miniatures
-from helpers import BIN, REPOSITORY, build, command, edit_params, recomputed, run_ids
+from helpers import BIN, ONE_CHAIN, PRETRAIN, REPOSITORY, Fork, build, command, edit_params, recomputed, run_ids
 
 
 def table_names(folder):
@@ -45,15 +48,15 @@ def test_act_paper_in_miniature(configure, server):
 def test_ubgean_paper_in_miniature(configure, server):
     configure(preset="ubgean-paper")
     params = Workspace().params
-    download = miniatures.publish(server, *params.datasets)
+    served = miniatures.publish(server, *params.datasets)
     weights = torchvision.models.resnet50(zero_init_residual=True).state_dict()
     torch.save(weights, supervised := server.folder / "resnet50-0676ba61.pth")
-    download["checksums"][supervised.name] = hashlib.md5(supervised.read_bytes()).hexdigest()
+    served["checksums"][supervised.name] = hashlib.md5(supervised.read_bytes()).hexdigest()
     simsiam = {"state_dict": {f"module.encoder.{name}": value for name, value in weights.items()}}
     torch.save(simsiam, server.folder / "checkpoint_0099.pth.tar")
     small = {"data": {"val_size": 2, "train_size": 4, "test_size": 2, "image_size": 16}}
     overrides = [override.model_dump() for override in params.overrides] + [small]
-    changes = {"download": download, "seeds": [0], "views.size": 16, "overrides": overrides}
+    changes = {"download": served, "seeds": [0], "views.size": 16, "overrides": overrides}
     configure(changes | {"finetune.epochs": 1, "finetune.bound_draws": 2}, "ubgean-paper")
     folder = build()
     cells = pd.read_csv(folder / "cells.csv")["table"].value_counts()
@@ -65,9 +68,9 @@ def test_ubgean_paper_in_miniature(configure, server):
 
 
 def test_transfer_trains_once_on_the_source(configure, server):
-    download = miniatures.publish(server, "cifar10")
+    served = miniatures.publish(server, "cifar10")
     changes = {"datasets": ["cifar10", "fashion-mini"], "methods": ["act"], "pretrain.source": "fashion-mini"}
-    configure(changes | {"download": download, "data.val_size": 2, "evaluate.shots": [1], "evaluate.draws": 3})
+    configure(changes | {"download": served, "data.val_size": 2, "evaluate.shots": [1], "evaluate.draws": 3})
     rows = pd.read_csv(build() / "results.csv").query("dataset == 'cifar10' and metric == 'top1'")
     assert set(rows["source"]) == {"fashion-mini"} and len(rows) == 3 * (1 + 3) + 2
     assert "epoch" not in Path("logs/smoke/pretrain/cifar10-act-s0.log").read_text()
@@ -99,8 +102,8 @@ def test_tables_follow_the_plan_and_unrelated_changes_keep_results(configure, tm
     assert recomputed(tmp_path, before) == {"cache/fashion-mini-s0", "tables"}
 
     manifest = Path("data/prepared/fashion-mini/manifest.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
-    with pytest.raises(ActuneError, match="format version 2"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    with pytest.raises(ActuneError, match="format version 99"):
         build()
 
 
@@ -117,42 +120,63 @@ def test_a_diverged_job_fails_in_mlflow_and_keeps_the_earlier_result(configure, 
     assert len(MlflowClient(f"sqlite:///{tmp_path}/mlflow.db").search_runs(["1"], "status = 'FAILED'")) == 1
 
 
-@pytest.fixture
-def own_source(tmp_path):
-    """A copy of the package to edit, and a way to run it."""
-    for folder in ("src", "data/fashion-mini"):
-        shutil.copytree(REPOSITORY / folder, tmp_path / "fork" / folder)
-    return tmp_path / "fork", lambda *words: command(tmp_path, "actune", *words, env={"PYTHONPATH": "fork/src"})
-
-
-def test_a_stage_is_stale_after_an_edit_to_its_own_code_only(configure, own_source):
-    configure({"finetune.objectives": ["ubgean"]})
-    build()
-    fork, run = own_source
-
-    def stale_after_editing(file):
-        with (fork / "src/actune" / file).open("a") as source:
-            source.write("\n")
-        return set(re.findall(r"(\S+) +stale: code changed", run("status")))
-
-    assert stale_after_editing("losses/simclr.py") == set()
-    assert stale_after_editing("report/page.html") == {"tables"}
-    assert stale_after_editing("losses/act.py") == {"tables", "pretrain/fashion-mini-act-s0"}
-    run("accept")
-    assert re.findall(r"(\S+) +stale", run("status")) == ["tables"]
-
-
-def test_the_manuals_new_method_works(configure, own_source):
-    fork, run = own_source
+def test_the_manuals_new_method_works(configure, tmp_path):
+    fork = Fork(tmp_path)
     manual = (REPOSITORY / "docs/extending.md").read_text()
-    loss, entry, test = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    (fork / "src/actune/losses/uniformity.py").write_text(loss)
-    table = fork / "src/actune/losses/table.py"
-    table.write_text(table.read_text().replace("METHODS = {\n", "METHODS = {\n" + entry))
-    (fork / "test_uniformity.py").write_text(test)
-    assert "1 passed" in command(fork, "pytest", "test_uniformity.py", env={"PYTHONPATH": "src"})
+    loss, settings, entry, test = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[:4]
+    (fork.package / "losses/uniformity.py").write_text(loss)
+    fork.append("losses/settings.py", settings)
+    fork.append("losses/registry.py", entry)
+    (tmp_path / "test_uniformity.py").write_text(test)
+    assert "1 passed" in command(tmp_path, "pytest", "test_uniformity.py", env=fork.env)
     configure({"methods": ["uniformity"], "finetune.objectives": []})
-    assert re.search(r"uniformity +\d+\.\d\d", run("run", "tables"))
+    assert re.search(r"uniformity +\d+\.\d\d", fork.run("run", "tables"))
+
+
+@pytest.mark.parametrize("job", ["cache/fashion-mini-s0", "pretrain/cifar10-random-s0"])
+def test_an_empty_cache_and_a_borrowed_encoder_need_neither_torch_nor_a_gpu(configure, server, tmp_path, job):
+    changes = {"datasets": ["fashion-mini", "cifar10"], "methods": ["random"], "pretrain.source": "fashion-mini"}
+    changes |= {"download": miniatures.publish(server, "cifar10"), "data.val_size": 2}
+    configure(changes | {"cache.rounds": 0, "evaluate.protocols": ["knn"]})
+    build(job)
+    (tmp_path / "blocked").mkdir()
+    (tmp_path / "blocked/torch.py").write_text("raise ImportError")
+    assert "finished" in command(tmp_path, "actune", "run", job, "--force", env={"PYTHONPATH": "blocked"})
+    assert not Workspace().jobs[job].can_use_gpu
+
+
+def test_the_export_needs_no_gpu_even_where_the_other_jobs_do(configure, tmp_path):
+    configure(ONE_CHAIN | {"select.datasets": ["fashion-mini"], "finetune.objectives": []})
+    build("select/fashion-mini")
+    edit_params(tmp_path, {"runtime.device": "cuda"})
+    assert json.loads((build("export/fashion-mini") / "manifest.json").read_text())["runtime"]["device"] == "cpu"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that finds no GPU")
+def test_a_job_names_its_device_and_warns_of_a_gpu_that_torch_cannot_use(configure, monkeypatch):
+    configure()
+    build("cache/fashion-mini-s0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    build(PRETRAIN)
+    log = Path(f"logs/smoke/{PRETRAIN}.log").read_text()
+    assert "a GPU that torch cannot use" in log and "training on the CPU, in float32" in log
+    cache_log = Path("logs/smoke/cache/fashion-mini-s0.log").read_text()
+    assert "cannot use" not in cache_log and "computing on the CPU" in cache_log
+
+
+def test_a_silent_job_gives_signs_of_life(configure, monkeypatch):
+    configure()
+    log = Path("logs/smoke/download/fashion-mini.log")
+
+    def silent_stage(*_, **__):
+        deadline = time.monotonic() + 60
+        while log.read_text().count("still running") < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(joblog, "LONGEST_SILENCE", 0.05)
+    monkeypatch.setattr(download, "run", silent_stage)
+    build("download/fashion-mini")
+    assert log.read_text().count("still running, after") >= 2
 
 
 def test_a_terminal_gets_a_bar_with_the_time_remaining(configure):

@@ -21,13 +21,14 @@ from safetensors.torch import load_file, save_file
 import actune
 from actune.errors import ActuneError
 from actune.evaluation.contest import Candidate
+from actune.procedures import contest as contest_procedure
 from actune.serving.outputs import write_outputs
-from actune.workflow import autoconfig
-from actune.workflow.own_images import folder_settings, params_for, run_audit
-from actune.workflow.stages import select
-from actune.workflow.workspace import Workspace
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold import autoconfig
+from actune.workflow.scaffold.own_images import folder_settings, params_for, run_audit
 
-from helpers import REPOSITORY, build, command, edit_params, picture, recomputed, run_ids
+from helpers import REPOSITORY, build, command, edit_params, recomputed, run_ids
+from samples import picture
 
 CLASSES = ["=red()", "<b>green & $5_%|", "007"]
 pytestmark = pytest.mark.xdist_group("own images")
@@ -183,11 +184,11 @@ def test_labels_fed_back_do_not_repeat_pretraining(small_contest, tmp_path, capl
 
 def test_a_finetuned_winner_is_refitted_on_all_labels(small_contest, monkeypatch):
     def rigged(*_):
-        return [Candidate("act", "probe", np.zeros(9, bool)), Candidate("act", "augmented", np.ones(9, bool))]
+        return [Candidate("act", "probe", np.zeros(9, bool)), Candidate("act", "augmented", np.ones(9, bool))], {}
 
     small_contest(Path("labels.csv"))
     edit_params(Path(), {"methods": ["act"]})
-    monkeypatch.setattr(select, "_judge_candidates", rigged)
+    monkeypatch.setattr(contest_procedure, "_judge", rigged)
     weights = {}
     for refit in ("never", "auto"):
         edit_params(Path(), {"select.refit": refit})
@@ -220,7 +221,7 @@ def test_without_labels_the_encoder_is_exported(small_contest):
 def test_init_plans_all_four_starts_and_act_continues_from_public_weights(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_photos(tmp_path)
-    monkeypatch.setattr(autoconfig, "locate_weights", lambda *_: None)
+    monkeypatch.setattr(autoconfig, "fetch_weights", lambda *_: None)
     folder = folder_settings(Path("photos"), Path("labels.csv"), ["label_column=2"])
     Path("params.yaml").write_text(params_for(folder, run_audit(folder), None))
     contest = Workspace().jobs["select/images"]

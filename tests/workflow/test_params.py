@@ -5,8 +5,9 @@ import pytest
 
 from actune.errors import ActuneError
 from actune.schema import Settings
-from actune.workflow.template import apply_preset, create_workspace, preset_text
-from actune.workflow.workspace import Workspace
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold.create import create_workspace
+from actune.workflow.scaffold.presets import apply_preset, preset_text
 
 from helpers import REPOSITORY, command
 

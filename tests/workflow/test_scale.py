@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from actune.errors import ActuneError
-from actune.workflow.gpus import lease, visible_gpus
-from actune.workflow.template import create_workspace, preset_text
+from actune.workflow.execution.gpus import lease, visible_gpus
+from actune.workflow.scaffold.create import create_workspace
+from actune.workflow.scaffold.presets import preset_text
 
 from helpers import FINETUNE, PRETRAIN, SNAKEMAKE, build, command, edit_params, mlflow, run_ids, started, wait_until
 
@@ -26,7 +27,7 @@ sys.exit(max(node.wait() for node in nodes))
 
 def workers_of(process):
     children = psutil.Process(process.pid).children(recursive=True)
-    return [child for child in children if child.cmdline()[-2:-1] == ["actune.workflow.worker"]][1:]
+    return [child for child in children if child.cmdline()[-2:-1] == ["actune.workflow.execution.worker"]][1:]
 
 
 @pytest.mark.slow
@@ -103,7 +104,7 @@ def test_snakemake_runs_no_more_jobs_than_there_are_gpus(tmp_path, monkeypatch):
     edit_params(tmp_path, {"seeds": [0, 1]})
     monkeypatch.chdir(tmp_path)
     build("prepare/fashion-mini")
-    printed = command(tmp_path, *SNAKEMAKE, "--until", "cache", env={"CUDA_VISIBLE_DEVICES": "0"})
+    printed = command(tmp_path, *SNAKEMAKE, "--until", "cache", "--quiet", "host", env={"CUDA_VISIBLE_DEVICES": "0"})
     assert printed.count("gpu=1") == 2
     assert re.findall(r"\] (starting|finished)", printed) == ["starting", "finished"] * 2
 

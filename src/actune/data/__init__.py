@@ -1,1 +1,1 @@
-"""Private. Image sets, and how they are fetched, decoded, split and augmented."""
+"""Private. Images as arrays: decoding, stored datasets, splits and downloads."""

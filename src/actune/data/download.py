@@ -8,6 +8,7 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 
+from actune.atomic import replacing
 from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError
 from actune.progress import log, progress
@@ -28,17 +29,13 @@ def fetch(url: str, md5: str | None, folder: Path, settings: DownloadSettings) -
                 )
             return target
         source = f"{settings.mirror.rstrip('/')}/{name}" if settings.mirror else url
-        partial = folder / f".{name}.part"
-        try:
-            problem = _transfer_with_retries(source, partial, md5, settings)
-            if problem:
+        with replacing(target, only_writer=True) as draft:
+            if problem := _transfer_with_retries(source, draft, md5, settings):
                 raise ActuneError(
                     f"Could not get {source}: {problem}.\nDownload {url} yourself and put it at {target}, "
                     "or set download.mirror to an address or folder that holds it."
                 )
-            return partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        return target
 
 
 def _transfer_with_retries(source: str, file: Path, md5: str | None, settings: DownloadSettings) -> str | None:

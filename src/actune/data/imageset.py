@@ -43,6 +43,10 @@ def open_split(dataset: Path, split: str) -> ImageSet:
     return ImageSet(open_images(dataset, split), labels, description["classes"])
 
 
+def open_splits(dataset: Path) -> dict[str, ImageSet]:
+    return {split: open_split(dataset, split) for split in SPLITS}
+
+
 def create_array(path: Path, shape: tuple[int, ...]) -> np.memmap:
     array: np.memmap = np.lib.format.open_memmap(path, mode="w+", dtype=np.uint8, shape=shape)
     with path.open("r+b") as stream:
@@ -50,11 +54,11 @@ def create_array(path: Path, shape: tuple[int, ...]) -> np.memmap:
     return array
 
 
-def temporary_floats(shape: tuple[int, ...]) -> np.ndarray:
-    """float32, in a file that goes when the array does."""
+def temporary_array(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+    """In a file that goes when the array does."""
     with tempfile.TemporaryFile(dir=".") as backing:  # /tmp is often in memory itself
-        _reserve(backing.fileno(), 4 * math.prod(shape))
-        return np.memmap(backing, np.float32, "w+", shape=shape)
+        _reserve(backing.fileno(), np.dtype(dtype).itemsize * math.prod(shape))
+        return np.memmap(backing, dtype, "w+", shape=shape)
 
 
 def _reserve(descriptor: int, size: int) -> None:
@@ -69,9 +73,8 @@ def create_split(dataset: Path, split: str, labels: np.ndarray, side: int) -> np
     return create_array(dataset / f"{split}-images.npy", (len(labels), side, side, 3))
 
 
-def join(sets: list[ImageSet], path: Path) -> ImageSet:
-    """One set of them all, with its images in a new file at `path`."""
-    images = create_array(path, (sum(map(len, sets)), *sets[0].images.shape[1:]))
+def join(sets: list[ImageSet]) -> ImageSet:
+    images = temporary_array((sum(map(len, sets)), *sets[0].images.shape[1:]), np.uint8)
     np.concatenate([part.images for part in sets], out=images)
     return ImageSet(images, np.concatenate([part.labels for part in sets]), sets[0].classes)
 

@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 from actune.evaluation.classifier import fit_classifier
+from actune.evaluation.settings import PROBE
 
-PROBE = "probe"
 FEW_VALIDATION_IMAGES = 100
 FOLDS = 5
 
@@ -52,6 +52,25 @@ def choose(candidates: list[Candidate], few: bool) -> Candidate:
     probe = max((c for c in candidates if c.objective == PROBE), key=lambda c: c.accuracy)
     challengers = [c for c in candidates if c.objective != PROBE and (not few or lead(c, probe) > 0)]
     return max(challengers if few and challengers else [probe, *challengers], key=lambda c: c.accuracy)
+
+
+@dataclass(frozen=True)
+class Standings:
+    candidates: list[Candidate]
+    winner: Candidate
+    few: bool  # whether the validation images were too few to judge by alone
+    # For each method that pretrains on these images: its best candidate, and that of its control.
+    against_controls: dict[str, tuple[Candidate, Candidate]]
+
+
+def rank(candidates: list[Candidate], controls: dict[str, str], few: bool) -> Standings:
+    """`controls` maps each pretrained method to the one that starts alike but is not pretrained on these images."""
+
+    def best_of(method: str) -> Candidate:
+        return choose([candidate for candidate in candidates if candidate.method == method], few)
+
+    against_controls = {method: (best_of(method), best_of(control)) for method, control in controls.items()}
+    return Standings(candidates, choose(candidates, few), few, against_controls)
 
 
 def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int, unlabelled: Tensor | None) -> Tensor:

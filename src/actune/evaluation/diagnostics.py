@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from actune.data.feeds import FreshViews
 from actune.data.imageset import ImageSet, chunks
+from actune.data.views.feeds import FreshViews
+from actune.devices import pixels_at_once
 from actune.evaluation.features import Features, apply_frozen
 from actune.evaluation.rank import effective_rank
 from actune.evaluation.template import class_centres
@@ -39,7 +40,7 @@ def measure_bound(
     network.eval()
     clean = apply_frozen(network, data.images, indices, network.fc).softmax(-1)
     labels = torch.from_numpy(data.labels[indices]).to(clean.device)
-    parts = list(chunks(indices, network.input_size))
+    parts = list(chunks(indices, network.input_size, pixels_at_once(clean.device, on_cpu=2**18)))
     views = torch.stack([torch.cat([network(feed(part, draw)[0]) for part in parts]) for draw in range(draws)])
     views = views.softmax(-1)
     terms = {

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from actune.data.feeds import clean_images
-from actune.data.imageset import chunks, temporary_floats
+from actune.data.imageset import ImageSet, temporary_array
+from actune.data.views.feeds import clean_images
+from actune.devices import pixels_at_once
 from actune.errors import ActuneError
 from actune.losses.whitening import apply_factor, whitening_factor
 from actune.models.network import Network
@@ -32,7 +33,7 @@ class Features:
 def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Room for features: in a mapped file when there are many, so that they need not fit in memory."""
     if device.type == "cpu" and 4 * math.prod(shape) > LARGEST_IN_MEMORY:
-        return torch.from_numpy(temporary_floats(shape))
+        return torch.from_numpy(temporary_array(shape, np.float32))
     return torch.empty(shape, device=device)
 
 
@@ -50,10 +51,21 @@ def apply_frozen(
     network.eval()
     if out is None:
         out = allocate((len(indices), then(torch.zeros(0, network.width, device=device)).shape[1]), device)
-    for rows in chunks(np.arange(len(indices)), network.input_size, 2**17 if device.type == "cpu" else 2**22):
-        values = out[rows[0] : rows[-1] + 1] = then(network.features(clean_images(images, indices[rows], device)))
+    at_once = max(8, pixels_at_once(device, on_cpu=2**17) // network.input_size**2)
+    done = 0
+    while done < len(indices):
+        rows = indices[done : done + at_once]
+        try:
+            values = then(network.features(clean_images(images, rows, device)))
+        except torch.OutOfMemoryError:
+            if len(rows) == 1:
+                raise ActuneError("The GPU has no room even for one image. Is another program using it?") from None
+            at_once = len(rows) // 2
+            continue
         if not values.isfinite().all():
             raise ActuneError("The network's outputs are not finite: its weights are damaged, or training diverged.")
+        out[done : done + len(rows)] = values
+        done += len(rows)
     network.train(was_training)
     return out
 
@@ -69,9 +81,9 @@ def fit_readout(kind: str, embeddings: Tensor) -> Callable[[Tensor], Tensor]:
         return lambda values: values
     if kind == "unit":
         return lambda values: F.normalize(values, dim=-1)
-    mean, spread = embeddings.mean(0), embeddings.std(0).clamp(min=1e-6)
+    mean, deviation = embeddings.mean(0), embeddings.std(0).clamp(min=1e-6)
     if kind == "standardise":
-        return lambda values: (values - mean) / spread
+        return lambda values: (values - mean) / deviation
     factor = whitening_factor((embeddings - mean).double())[0].float()
     return lambda values: F.normalize(apply_factor(values - mean, factor), dim=-1)
 
@@ -79,3 +91,7 @@ def fit_readout(kind: str, embeddings: Tensor) -> Callable[[Tensor], Tensor]:
 def top1(scores: Tensor, labels: Tensor) -> float:
     """Accuracy in percent. Ties go to the lowest class index."""
     return 100 * int((scores.argmax(-1) == labels).sum()) / len(labels)
+
+
+def accuracy(classifier: Network, data: ImageSet) -> float:
+    return top1(apply_frozen(classifier, data.images, then=classifier.fc).cpu(), torch.from_numpy(data.labels))

@@ -1,6 +1,5 @@
 """Every protocol on one frozen encoder, with all labels and with few."""
 
-import importlib
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
 from actune.evaluation.diagnostics import diagnose_encoder
 from actune.evaluation.features import READOUT_FIT_IMAGES, Features, allocate, apply_frozen, fit_readout, top1
+from actune.evaluation.registry import PROTOCOLS
 from actune.evaluation.rows import ACCURACY, Row
 from actune.evaluation.settings import EvaluateSettings
 from actune.models.network import Network
@@ -58,8 +58,7 @@ def score_encoder(features: dict[str, Features], classes: int, settings: Evaluat
         for shots in [None, *settings.shots]:
             draws = np.stack([per_class_sample(labels, shots, seed, d) for d in range(settings.draws if shots else 1)])
             for protocol in settings.protocols:
-                module = importlib.import_module(f"actune.evaluation.{protocol}")
-                scores = module.scores(train, torch.from_numpy(draws), queries, classes, settings)
+                scores = PROTOCOLS[protocol].load()(train, torch.from_numpy(draws), queries, classes, settings)
                 parts = scores.split([len(split) for split in held_out.values()], dim=1)
                 for (name, split), part in zip(held_out.items(), parts, strict=True):
                     rows += [

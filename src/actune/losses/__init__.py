@@ -1,1 +1,1 @@
-"""Private. Losses on embeddings, and the table of pretraining methods."""
+"""Private. Losses on embeddings, and the registry of pretraining methods."""

@@ -37,14 +37,19 @@ class ActPlain(Loss):
                 raise ActuneError("With g='dataset', call refresh(batches of embeddings) before the loss.")
             product = gap * g.to(gap.device, non_blocking=True)
         distance, regulariser = alignment(aligned), product.sum((1, 2)).mean()
-        self.terms |= {"alignment": distance.detach(), "regulariser": regulariser.detach()}
+        self.terms.update(alignment=distance.detach(), regulariser=regulariser.detach())
         return distance + self.weight * regulariser
+
+    def needs_refresh(self, step: int) -> bool:
+        return self.g == "dataset" and step % self.refresh_steps == 0
 
     @torch.no_grad()
     def refresh(self, batches: Iterable[Tensor]) -> None:
         """Sets G to C - I over `batches`, each (views, images, dim), for `g: dataset`."""
         total, count = torch.zeros(()), 0
         for embeddings in batches:
+            if (order := self.draw_order(embeddings.shape[1], embeddings.device)) is not None:
+                embeddings = embeddings[:, order]
             total = total + correlation_gap(self.normalise(embeddings)[1]).mean(0) * embeddings.shape[1]
             count += embeddings.shape[1]
         self.held_g = total / count
@@ -58,6 +63,8 @@ class ActPlain(Loss):
 
 class Act(ActPlain):
     """The recipe behind the paper's Table 1: whitened slices, then unit length."""
+
+    shuffles = True
 
     def __init__(self, weight: float, slice_size: int, g: str, refresh_steps: int) -> None:
         super().__init__(weight, g, refresh_steps)

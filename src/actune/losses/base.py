@@ -1,29 +1,49 @@
 """What all losses on embeddings share."""
 
+from collections.abc import Iterable
 from itertools import combinations
 
 import torch
 from torch import Tensor, nn
 
-from actune.devices import full_precision
+from actune.devices import full_precision, to_device
 from actune.errors import ActuneError
 
 
 class Loss(nn.Module):
     """Subclasses write `compute`, which runs in at least float32 whatever the network's precision."""
 
+    shuffles = False  # whether `compute` wants the images in a random order
+
     def __init__(self) -> None:
         super().__init__()
         self.terms: dict[str, Tensor] = {}  # named parts of the last value, for the training curves
 
-    def forward(self, embeddings: Tensor, *targets: Tensor) -> Tensor:
+    def forward(self, embeddings: Tensor, *targets: Tensor, order: Tensor | None = None) -> Tensor:
+        """`order` is from `draw_order`, for a caller that is compiled and so cannot ask the host's generator."""
         if embeddings.ndim != 3 or min(embeddings.shape[:2]) < 2:
             raise ActuneError(
                 f"A loss takes (views, images, dim), with at least 2 views and 2 images, not {tuple(embeddings.shape)}."
             )
         dtype = torch.promote_types(embeddings.dtype, torch.float32)
+        tensors = [tensor.to(dtype) for tensor in (embeddings, *targets)]
+        if order is None:
+            order = self.draw_order(embeddings.shape[1], embeddings.device)
+        if order is not None:
+            tensors = [tensor[:, order] for tensor in tensors]
+        self.terms = {}
         with full_precision(embeddings.device):
-            return self.compute(*(tensor.to(dtype) for tensor in (embeddings, *targets)))
+            return self.compute(*tensors)
+
+    def draw_order(self, images: int, device: torch.device) -> Tensor | None:
+        return to_device(torch.randperm(images), device) if self.shuffles else None
+
+    def needs_refresh(self, step: int) -> bool:
+        """Whether to call `refresh` before this step."""
+        return False
+
+    def refresh(self, batches: Iterable[Tensor]) -> None:
+        """Shows the loss the embeddings of the whole dataset, in batches (views, images, dim)."""
 
     def compute(self, embeddings: Tensor) -> Tensor:
         raise NotImplementedError

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from actune.devices import to_device
-
 RIDGE_AFTER_FAILURE = 1e-3
 RIDGE_FOR_FEW_ROWS = 0.1
 
@@ -28,18 +26,14 @@ def apply_factor(centred: Tensor, factor: Tensor) -> Tensor:
 
 
 def whiten_slices(embeddings: Tensor, slice_size: int) -> tuple[Tensor, Tensor]:
-    """Shuffles the images, alike in all views, and whitens them in slices; the last takes the remainder.
-
-    Returns the embeddings, still shuffled, and the share of slices that were singular.
-    """
+    """Whitens each view in slices of images; the last takes the remainder. Also gives the share that were singular."""
     views, count, dim = embeddings.shape
-    shuffled = embeddings[:, to_device(torch.randperm(count), embeddings.device)]
     if count % slice_size == 0:
-        groups = [shuffled.reshape(views, -1, slice_size, dim)]
+        groups = [embeddings.reshape(views, -1, slice_size, dim)]
     else:
         regular = max(0, count // slice_size - 1) * slice_size
-        groups = [shuffled[:, :regular].reshape(views, -1, slice_size, dim)] if regular else []
-        groups.append(shuffled[:, None, regular:])
+        groups = [embeddings[:, :regular].reshape(views, -1, slice_size, dim)] if regular else []
+        groups.append(embeddings[:, None, regular:])
     whitened, singular = [], []
     for slices in groups:
         centred = slices - slices.mean(-2, keepdim=True)

@@ -8,6 +8,8 @@ from actune.losses.whitening import whiten_slices
 
 
 class WhiteningMse(Loss):
+    shuffles = True
+
     def __init__(self, slice_size: int) -> None:
         super().__init__()
         self.slice_size = slice_size

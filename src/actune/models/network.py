@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from actune.models.backbones import make_backbone
+from actune.errors import ActuneError
+from actune.models.backbones.base import Backbone
+from actune.models.backbones.registry import ARCHITECTURES
 from actune.models.settings import EncoderSettings
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Network(nn.Module):
@@ -22,19 +21,24 @@ class Network(nn.Module):
     def __init__(self, settings: EncoderSettings, input_size: int) -> None:
         super().__init__()
         self.settings, self.input_size = settings, input_size
-        self.backbone, self.width = make_backbone(settings, input_size)
+        architecture = ARCHITECTURES[settings.architecture]
+        if input_size < architecture.smallest_side:
+            raise ActuneError(
+                f"The encoder {settings.architecture} needs images of at least {architecture.smallest_side} pixels, "
+                f"not {input_size}."
+            )
+        self.backbone: Backbone = architecture.load()(settings, input_size)
+        self.width = self.backbone.width
         self.fc: nn.Module = nn.Identity()
         self.classes: list[str] = []
-        self.training_pass: Callable[[nn.Module, Tensor], Tensor] | None = None
-        # The norm-constrained network's bounds are stated for inputs in [0, 1].
-        plain = settings.architecture == "norm_constrained"
-        mean, std = ((0.0,) * 3, (1.0,) * 3) if plain else (IMAGENET_MEAN, IMAGENET_STD)
-        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
+        self.training_pass: Callable[[Backbone, Tensor], Tensor] | None = None
+        self.register_buffer("mean", torch.tensor(self.backbone.pixel_mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(self.backbone.pixel_std).view(3, 1, 1), persistent=False)
 
     def add_classifier(self, classes: list[str]) -> nn.Linear:
         self.classes = classes
-        self.fc = linear = nn.Linear(self.width, len(classes), device=self.mean.device)
+        # Drawn on the CPU, so that a seed gives the same start on every device.
+        self.fc = linear = nn.Linear(self.width, len(classes)).to(self.mean.device)
         return linear
 
     def place(self, device: torch.device) -> "Network":
@@ -49,7 +53,7 @@ class Network(nn.Module):
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
-        if self.training and self.training_pass:  # the loop gives views at the size that it means
+        if self.training and self.training_pass is not None:  # the loop gives views at the size that it means
             return self.training_pass(self.backbone, self.normalise(images))
         return self.backbone(self.normalise(self.resize(images)))
 

@@ -1,20 +1,46 @@
 """Settings of encoders."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from actune.data.settings import Range
+from actune.errors import ActuneError
+from actune.models.backbones.registry import ARCHITECTURES
 from actune.schema import Count, Positive, Settings
 
 WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin")
 
 
 class EncoderSettings(Settings):
-    architecture: Literal["small", "resnet18", "resnet34", "resnet50", "dinov2_small", "norm_constrained"] = "resnet18"
-    stem: Literal["small", "small_pooled", "imagenet"] = "small"
-    weights: str | None = None
-    width: Count = 32
+    architecture: Annotated[str, AfterValidator(ARCHITECTURES.known)] = "resnet18"
+    stem: Literal["small", "small_pooled", "imagenet"] = "small"  # of a ResNet: 3x3, 3x3 with pooling, or 7x7
+    weights: str | None = None  # a file, "simsiam", "torchvision/<weights>" or a Hugging Face repository
+    width: Count = 32  # `small` and `norm_constrained` give eight times as many features
+    # Of `norm_constrained`: its hidden layers, and the paper's K and [B1, B2].
     depth: Count = 2
     lipschitz: Positive = 1000
     output_norm: Range = Field(default=[1.0, 32.0])
+
+    @property
+    def weights_file(self) -> Path | None:
+        is_file = self.weights is not None and self.weights.endswith(WEIGHT_FILE_SUFFIXES)
+        return Path(str(self.weights)).expanduser() if is_file else None
+
+    @property
+    def public_weights(self) -> str | None:
+        return None if self.weights_file else self.weights or None
+
+    def check_weights(self) -> None:
+        if self.weights_file and not self.weights_file.is_file():
+            raise ActuneError(f"encoder.weights names {self.weights}, and there is no such file.")
+        if not (name := self.public_weights):
+            return
+        fitting = ARCHITECTURES[self.architecture].public_weights
+        if fitting is None:
+            raise ActuneError(f"no public weights fit the encoder {self.architecture}. Choose another architecture.")
+        if fitting == "resnet" and self.stem != "imagenet":
+            raise ActuneError("a ResNet's public weights need encoder.stem 'imagenet'.")
+        if fitting == "hub" and (name == "simsiam" or name.startswith("torchvision/")):
+            raise ActuneError(f"encoder.weights are a ResNet's. Those of {self.architecture} are on Hugging Face.")

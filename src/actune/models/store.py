@@ -71,8 +71,8 @@ def load_head(folder: Path) -> nn.Module:
 
 def _stored_name(network: Network, name: str) -> str:
     """A tensor's name in torchvision and timm."""
-    if name.startswith("fc.") and network.settings.architecture == "dinov2_small":
-        return name.replace("fc.", "head.")
+    if name.startswith("fc."):
+        return network.backbone.classifier_name + name.removeprefix("fc")
     return name.removeprefix("backbone.")
 
 

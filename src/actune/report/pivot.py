@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from actune.evaluation.settings import PROTOCOLS
+from actune.evaluation.registry import PROTOCOLS
 from actune.report.statistics import by_seed, estimate, leads
 from actune.report.table import Cell, Table
 
@@ -62,7 +62,7 @@ def pivot(
 
 def label(key: str, value: Any) -> str:
     if key == "protocol":
-        return PROTOCOLS.get(value, "fine-tuned")
+        return PROTOCOLS[value].title if value in PROTOCOLS else "fine-tuned"
     return str(value).replace("_", " ") if key == "metric" else str(value)
 
 

@@ -13,9 +13,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 
+from actune.data.folders.labels import GUESS_HEADING
+from actune.data.folders.sheets import as_text
 from actune.data.imageset import UNLABELLED, ImageSet
-from actune.data.labels import GUESS_HEADING
-from actune.data.sheets import as_text
 from actune.evaluation.contest import FOLDS
 from actune.report.figures import Picture, finish
 from actune.report.table import Cell, Table
@@ -65,7 +65,7 @@ def _comparison(contest: dict[str, Any]) -> Table:
         ]
         for candidate in contest["candidates"]
     ]
-    caption = "No test image had a say. Standing is by McNemar's exact test against the winner, at 5%."
+    caption = "No test image was used to choose. Standing is by McNemar's exact test against the winner, at 5%."
     if contest["few"]:
         caption += (
             f" With so few labels, probes are cross-validated in {FOLDS} folds over training and validation images, "
@@ -138,7 +138,7 @@ def _map(points: np.ndarray, labels: np.ndarray, colours: list[str]) -> Picture:
 
 
 def problem_table(dataset: str, audit: dict[str, Any]) -> Table:
-    problems = sorted(audit["problems"], key=lambda problem: not problem["reason"].startswith("unreadable"))
+    problems = audit["problems"]
     rows = [[Cell(problem["path"]), Cell(problem["reason"])] for problem in problems[:PROBLEMS_SHOWN]]
     caption = f"{len(rows)} of {len(problems)} findings; `actune inspect` lists them all."
     return Table(f"files_{dataset}", f"Findings in {dataset}", caption, ["file", "finding"], rows, labels=2)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from actune.evaluation.contest import PROBE, Candidate, accuracy_interval, choose, lead
+from actune.evaluation.contest import Candidate, Standings, accuracy_interval, lead
+from actune.evaluation.settings import PROBE
 
 FORMAT = 1
 
@@ -15,23 +16,20 @@ def describe(candidate: Candidate) -> str:
     return f"'{candidate.method}' fine-tuned with '{candidate.objective}'"
 
 
-def judge(
-    candidates: list[Candidate], controls: dict[str, str], few: bool, on_test: np.ndarray, refit_labels: int | None
-) -> dict[str, Any]:
-    """`controls` maps each pretrained method to the one that starts alike but is not pretrained on these images."""
-    winner = choose(candidates, few)
+def describe_outcome(standings: Standings, on_test: np.ndarray, refit_labels: int | None) -> dict[str, Any]:
+    """`on_test` says whether the winner is right on each test image."""
+    candidates, winner, controls = standings.candidates, standings.winner, standings.against_controls
     score = "there are no test images to score it on"
     if len(on_test):
         score = "it scores {:.0f}% on {n} test images (95% interval {:.0f}% to {:.0f}%)"
         score = score.format(*accuracy_interval(on_test), n=len(on_test))
 
     details, outcomes = [], {}
-    for method, control in controls.items():
-        ours, theirs = (choose([c for c in candidates if c.method == name], few) for name in (method, control))
+    for method, (ours, theirs) in controls.items():
         outcomes[method] = lead(ours, theirs)
         word = {1: "helped", 0: "made no measurable difference", -1: "hurt"}[outcomes[method]]
         details.append(
-            f"Pretraining on your images {word} in '{method}' against '{control}': "
+            f"Pretraining on your images {word} in '{method}' against '{theirs.method}': "
             f"{100 * ours.accuracy:.0f}% against {100 * theirs.accuracy:.0f}% on validation."
         )
     if not controls:
@@ -56,7 +54,7 @@ def judge(
         "verdict": f"Use {describe(winner)}: {score}{helped}.",
         "details": details,
         "winner": winner.name,
-        "few": few,
+        "few": standings.few,
         "candidates": [
             {
                 "name": c.name,

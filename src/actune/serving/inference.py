@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from actune.data.decode import UnreadableImage, read_square
-from actune.data.files import find_images
+from actune.data.folders.finding import find_images
 from actune.evaluation.features import apply_frozen
 from actune.models.network import Network
 

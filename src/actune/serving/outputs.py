@@ -1,16 +1,16 @@
 """`actune predict` and `actune embed`: from files to a table that appears only once it is whole."""
 
 import csv
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from actune.atomic import replacing
 from actune.data.decode import UnreadableImage
-from actune.data.sheets import as_text
-from actune.devices import choose_device
+from actune.data.folders.sheets import as_text
+from actune.devices import choose_device, use_true_float32
 from actune.errors import ActuneError
 from actune.models.store import load
 from actune.progress import console, progress
@@ -22,6 +22,7 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
     suffixes = (".csv",) if classify else (".csv", ".npz")
     if out.suffix.lower() not in suffixes:
         raise ActuneError(f"--out should end in {' or '.join(suffixes)}, not be {out}.")
+    use_true_float32()
     network = load(model).place(choose_device("auto"))
     if classify and not network.classes:
         raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
@@ -41,23 +42,18 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
         if len(unreadable) == len(files):
             raise ActuneError(f"No file could be read, so {out} was not written.")
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{os.getpid()}.{out.name}")
-    try:
+    with replacing(out) as draft:
         if classify:
-            _write_csv(partial, ["label", "probability"], _predictions(batches(), network.classes))
+            _write_csv(draft, ["label", "probability"], _predictions(batches(), network.classes))
         elif out.suffix.lower() == ".csv":
             rows = (
                 [name, *row]
                 for names, outputs in batches()
                 for name, row in zip(names, outputs.astype(str), strict=True)
             )
-            _write_csv(partial, [f"f{number}" for number in range(network.width)], rows)
+            _write_csv(draft, [f"f{number}" for number in range(network.width)], rows)
         else:
-            _write_npz(partial, batches(), network.width)
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
+            _write_npz(draft, batches(), network.width)
     return len(files) - len(unreadable), len(unreadable)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from actune.atomic import replacing
 from actune.errors import check_format
 from actune.progress import log
 
@@ -18,18 +19,13 @@ FORMAT = 1
 def save_checkpoint(state: dict[str, Any], path: Path) -> None:
     content = io.BytesIO()  # torch would turn a full disk into an error about its zip writer
     torch.save({"format": FORMAT, **state}, content)
-    partial = path.with_suffix(".part")
-    try:
-        with partial.open("wb") as stream:
+    with replacing(path, only_writer=True) as draft:
+        with draft.open("wb") as stream:
             stream.write(content.getbuffer())
             stream.flush()
             os.fsync(stream.fileno())
-    except OSError:
-        partial.unlink(missing_ok=True)
-        raise
-    if path.exists():
-        path.replace(_previous(path))
-    partial.replace(path)
+        if path.exists():
+            path.replace(_previous(path))
 
 
 def load_checkpoint(path: Path) -> dict[str, Any] | None:

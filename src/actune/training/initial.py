@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from actune.data.feeds import clean_images
+from actune.data.views.feeds import clean_images
 from actune.models.network import Network
 
 BATCH_NORM_IMAGES = 10_000

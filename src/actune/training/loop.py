@@ -1,54 +1,34 @@
 """The one training loop, for pretraining and fine-tuning alike."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from actune.devices import autocast, choose_dtype
+from actune.devices import autocast, choose_dtype, describe_device, keep_freed_memory
 from actune.errors import ActuneError
 from actune.models.network import Network
 from actune.progress import log, progress
-from actune.training import team
+from actune.training import distributed
 from actune.training.checkpoints import load_checkpoint, save_checkpoint
+from actune.training.compiling import Compiler
 from actune.training.guards import deferred_stop, explained_lack_of_memory, not_finite
+from actune.training.monitors import Monitor
+from actune.training.objectives.base import Batch, Objective
 from actune.training.optimizers import learning_rate, make_optimizer
-from actune.training.passes import training_pass
+from actune.training.recomputing import recomputing_pass
 from actune.training.settings import FitSettings
 
 History = list[dict[str, float]]  # a row per epoch
 GPU_STEPS_BETWEEN_CHECKS = 50  # reading the loss makes the host wait for the device
 SECONDS_BETWEEN_CHECKPOINTS = 600  # within a long epoch
-LEAST_SECONDS_BETWEEN_LARGE = 30  # checkpoints, since an epoch may take little longer than saving one
+SECONDS_BETWEEN_LARGE_CHECKPOINTS = 30  # at least, since an epoch may take little longer than saving one
 LARGE_PARAMETERS = 5_000_000
-
-
-@dataclass(frozen=True)
-class Batch:
-    indices: np.ndarray  # of all processes together
-    epoch: int
-    step: int
-
-
-class Objective(nn.Module):
-    """From a batch to a loss and named scalars. Its state_dict holds all that it needs to resume."""
-
-    examples: np.ndarray  # the indices of the images in an epoch
-
-    def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        raise NotImplementedError
-
-    def after_step(self, share_done: float) -> None:
-        """Called after each update of the weights."""
-
-    def after_epoch(self, epoch: int) -> dict[str, float]:
-        """Further figures for the epoch's row."""
-        return {}
+FIRST_LOSS_SCALE = 2**16
 
 
 class Trainer:
@@ -58,7 +38,7 @@ class Trainer:
         self.objective, self.settings, self.seed = objective, settings, seed
         # An epoch leaves out the few images that do not fill a batch; the next leaves out others.
         self.batch_size = min(settings.batch_size, len(objective.examples))
-        if self.batch_size < max(2, team.size()):
+        if self.batch_size < max(2, distributed.size()):
             raise ActuneError(
                 f"Training needs at least 2 images, and one for each of its `processes`; a batch has {self.batch_size}."
             )
@@ -68,10 +48,14 @@ class Trainer:
         self.dtype = choose_dtype(settings.precision, self.device)
         networks = [module for module in objective.modules() if isinstance(module, Network)]
         for network in networks:
-            network.training_pass = training_pass(settings)
-        self.forward = team.together(objective, [network.backbone for network in networks])
-        self.optimizer = make_optimizer(objective.parameters(), settings)
-        self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+            network.training_pass = recomputing_pass if settings.activation_checkpointing else _plain_pass
+        if settings.activation_checkpointing:
+            keep_freed_memory(2**22)
+        self.compiler = Compiler(settings.compile)
+        objective.use_compiler(self.compiler)
+        self.forward = distributed.together(objective, [network.backbone for network in networks])
+        self.optimizer = make_optimizer(objective.parameters(), settings, self.compiler)
+        self.scaler = torch.GradScaler(self.device.type, FIRST_LOSS_SCALE, enabled=self.dtype == torch.float16)
         self.steps_done = 0
         self.sums: dict[str, Tensor] = {}  # over this epoch's steps
         self.history: History = []
@@ -85,41 +69,43 @@ class Trainer:
             self._order = np.random.default_rng([self.seed, epoch]).permutation(self.objective.examples)
             self.objective.train()
         indices = self._order[position * self.batch_size :][: self.batch_size]
-        torch.default_generator.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, step, self.steps_per_epoch)
-        if self.settings.compile == "graphs":
-            torch.compiler.cudagraph_mark_step_begin()
+        self.compiler.run_step(lambda: self._update(Batch(indices, epoch, step)))
+        self.steps_done += 1
+        self.objective.after_step(self.steps_done / self.total)
+
+    def _update(self, batch: Batch) -> None:
+        torch.default_generator.manual_seed(int(np.random.SeedSequence([self.seed, batch.step]).generate_state(1)[0]))
         self.optimizer.zero_grad()
         with autocast(self.device, self.dtype):
-            loss, scalars = self.forward(Batch(indices, epoch, step))
+            loss, scalars = self.forward(batch)
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.steps_done += 1
-        self.objective.after_step(self.steps_done / self.total)
         self.sums = {name: self.sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
 
-    def end_epoch(self) -> None:
+    def end_epoch(self, monitors: Sequence[Monitor] = ()) -> None:
         epoch = len(self.history)
         row = {name: float(value) / self.steps_per_epoch for name, value in self.sums.items()}
         row |= self.objective.after_epoch(epoch)
-        if share := row.get("singular_slices"):
-            log.warning("%.3g%% of the whitening slices were singular, and were given a ridge", 100 * share)
+        for monitor in monitors:
+            row |= monitor(self.objective, epoch + 1, row)
         if self.scaler.is_enabled():
             row["loss_scale"] = scale = self.scaler.get_scale()
-            if scale < (self.history[-1].get("loss_scale", 0) if self.history else 2**16):
+            if scale < (self.history[-1].get("loss_scale", 0) if self.history else FIRST_LOSS_SCALE):
                 log.warning("float16 gradients overflowed: those steps were skipped, and the loss scale is %g", scale)
         log.info("epoch %d/%d: %s", epoch + 1, self.settings.epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
         self.history.append({"epoch": epoch + 1, **row, "lr": self.optimizer.param_groups[0]["lr"]})
         self.sums = {}
 
-    def require_finite(self, checkpoint: Path, weights_too: bool) -> None:
+    def require_finite(self, checkpoint: Path | None, weights_too: bool) -> None:
         state = [*self.objective.named_parameters(), *self.objective.named_buffers()] if weights_too else []
         broken = not_finite(self.sums | dict(state))
         if weights_too and self.scaler.get_scale() < 2**-10:  # every step is being skipped
             broken.append("float16 gradients")
         if broken:
-            kept = f"The last good checkpoint is {checkpoint}." if checkpoint.exists() else "No checkpoint was saved."
+            saved = checkpoint and checkpoint.exists()
+            kept = f"The last good checkpoint is {checkpoint}." if saved else "No checkpoint was saved."
             raise ActuneError(
                 f"Training diverged in epoch {len(self.history) + 1}, at learning rate "
                 f"{self.optimizer.param_groups[0]['lr']:.3g}: non-finite {', '.join(broken[:3])}. "
@@ -141,16 +127,22 @@ class Trainer:
         self.sums = {name: value.to(self.device) for name, value in state["sums"].items()}
 
 
+def _plain_pass(backbone: torch.nn.Module, images: Tensor) -> Tensor:
+    return backbone(images)
+
+
 def fit(
     objective: Objective,
     settings: FitSettings,
     seed: int,
-    checkpoint: Path,
+    checkpoint: Path | None = None,
     on_epoch: Callable[[History], None] = lambda history: None,
+    monitors: Sequence[Monitor] = (),
 ) -> History:
     """Trains `objective`, from `checkpoint` if that exists. SIGTERM or Ctrl-C saves it and raises KeyboardInterrupt."""
     trainer = Trainer(objective, settings, seed)
-    if state := load_checkpoint(checkpoint):
+    log.info("training on %s, in %s", describe_device(trainer.device), str(trainer.dtype).removeprefix("torch."))
+    if state := checkpoint and load_checkpoint(checkpoint):
         trainer.load_state_dict(state)
         log.info("resuming after epoch %d, at step %d of %d", len(trainer.history), trainer.steps_done, trainer.total)
         on_epoch(trainer.history)
@@ -158,6 +150,7 @@ def fit(
 
     saved_at, on_cpu = time.monotonic(), trainer.device.type == "cpu"
     large = sum(parameter.numel() for parameter in objective.parameters()) > LARGE_PARAMETERS
+    pause_between_epochs = SECONDS_BETWEEN_LARGE_CHECKPOINTS if large else 0
     with (
         deferred_stop() as stop,
         explained_lack_of_memory(),
@@ -166,23 +159,25 @@ def fit(
         while trainer.steps_done < trainer.total:
             trainer.step()
             advance(1)
-            stopping, ends_epoch = team.anyone(stop.is_set()), trainer.steps_done % trainer.steps_per_epoch == 0
-            pause = LEAST_SECONDS_BETWEEN_LARGE * large if ends_epoch else SECONDS_BETWEEN_CHECKPOINTS
+            stopping = distributed.anyone(stop.is_set())
+            ends_epoch = trainer.steps_done % trainer.steps_per_epoch == 0
+            pause = pause_between_epochs if ends_epoch else SECONDS_BETWEEN_CHECKPOINTS
             saving = stopping or trainer.steps_done == trainer.total or time.monotonic() - saved_at >= pause
             if saving or ends_epoch or on_cpu or trainer.steps_done % GPU_STEPS_BETWEEN_CHECKS == 0:
                 trainer.require_finite(checkpoint, weights_too=saving or ends_epoch)
             if ends_epoch:
-                trainer.end_epoch()
+                trainer.end_epoch(monitors)
             if saving:
-                if team.rank() == 0:
+                if checkpoint and distributed.rank() == 0:
                     save_checkpoint(trainer.state_dict(), checkpoint)
                 saved_at = time.monotonic()
             if stopping:
-                team.anyone(True)  # nobody leaves before the checkpoint is written
-                log.warning("stopped and saved at step %d; the same command resumes", trainer.steps_done)
+                distributed.anyone(True)  # nobody leaves before the checkpoint is written
+                if checkpoint:
+                    log.warning("stopped and saved at step %d; the same command resumes", trainer.steps_done)
                 raise KeyboardInterrupt
             if ends_epoch:
                 on_epoch(trainer.history)
-        if team.anyone(stop.is_set()):
+        if distributed.anyone(stop.is_set()):
             raise KeyboardInterrupt
     return trainer.history

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from actune.devices import to_device
+from actune.training.compiling import Compiler
+
 MATRIX_RATE = 7  # times the rate of the other parameters
 MOMENTUM = 0.9
 ITERATIONS = 3
@@ -14,26 +17,44 @@ QUINTIC = (3.4445, -4.775, 2.0315)  # the authors' polynomial, steep at zero
 class Muon(torch.optim.AdamW):
     """Biases and normalisation weights are left to AdamW."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
-        super().__init__(parameters, lr, weight_decay=weight_decay)
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, fused: bool, compiler: Compiler
+    ) -> None:
+        super().__init__(parameters, lr, weight_decay=weight_decay, fused=fused)
+        self._step_supports_amp_scaling = False  # only fused AdamW's own part could skip a step that overflowed
+        self.compiler, self.move_matrices = compiler, compiler(_move_matrices)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        rate = MATRIX_RATE * group["lr"]
-        for weight in group["params"]:
-            if weight.ndim > 1 and weight.grad is not None:
-                state = self.state[weight]
-                if not state:
-                    state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}  # AdamW loads by `step`
-                state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-                update = orthogonalise(weight.grad.lerp(state["momentum"], MOMENTUM).flatten(1))
-                tallness = max(1, update.shape[0] / update.shape[1])
-                weight.mul_(1 - rate * group["weight_decay"]).sub_(
-                    update.view(weight.shape), alpha=rate * tallness**0.5
-                )
+        for group in self.param_groups:
+            weights = [weight for weight in group["params"] if weight.ndim > 1 and weight.grad is not None]
+            momenta = [self._momentum(weight) for weight in weights]
+            rate = MATRIX_RATE * group["lr"]
+            if weights and self.compiler.mode != "none":  # each new number would be compiled anew
+                rate = to_device(torch.tensor([rate]), weights[0].device)[0]
+                for momentum in momenta:
+                    torch._dynamo.mark_static_address(momentum)  # so that a CUDA graph may write to it
+            self.move_matrices(weights, [weight.grad for weight in weights], momenta, rate, group["weight_decay"])
+            for weight in weights:
                 weight.grad = None
         super().step()
+
+    def _momentum(self, weight: Tensor) -> Tensor:
+        state = self.state[weight]
+        if not state:
+            state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}  # AdamW loads by `step`
+        return state["momentum"]
+
+
+def _move_matrices(
+    weights: list[Tensor], gradients: list[Tensor], momenta: list[Tensor], rate: float | Tensor, decay: float
+) -> None:
+    for weight, gradient, momentum in zip(weights, gradients, momenta, strict=True):
+        momentum.lerp_(gradient, 1 - MOMENTUM)
+        update = orthogonalise(gradient.lerp(momentum, MOMENTUM).flatten(1))
+        tallness = max(1, update.shape[0] / update.shape[1])
+        weight.mul_(1 - rate * decay)
+        weight.add_(update.view(weight.shape), alpha=-rate * tallness**0.5)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

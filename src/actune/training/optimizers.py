@@ -6,15 +6,17 @@ from collections.abc import Iterable
 import torch
 from torch import nn, optim
 
+from actune.training.compiling import Compiler
 from actune.training.muon import Muon
 from actune.training.settings import FitSettings
 
 
-def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings) -> optim.Optimizer:
+def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings, compiler: Compiler) -> optim.Optimizer:
     trained = [parameter for parameter in parameters if parameter.requires_grad]
+    # One launch for all parameters. It also lets float16 skip a step without asking the host.
+    fused = trained[0].is_cuda or settings.compile != "none"
     if settings.optimizer == "muon":
-        return Muon(trained, settings.lr, settings.weight_decay)
-    fused = trained[0].is_cuda  # also lets float16 skip a step without asking the host
+        return Muon(trained, settings.lr, settings.weight_decay, fused, compiler)
     if settings.optimizer == "sgd":
         sgd = optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
         for parameter in trained:  # fused SGD leaves this uninitialised if its first step is skipped
@@ -34,5 +36,6 @@ def learning_rate(settings: FitSettings, step: int, steps_per_epoch: int) -> flo
     if settings.schedule == "cosine":
         return settings.lr * (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
     if settings.schedule == "steps":  # ACT's drops, 50 and 25 epochs before the end of 1,000
-        return settings.lr * 0.2 ** ((20 * step >= 19 * total) + (40 * step >= 39 * total))
+        drops = sum(1000 * step >= epoch * total for epoch in (950, 975))
+        return settings.lr * 0.2**drops
     return settings.lr

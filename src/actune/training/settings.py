@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from actune.data.settings import AreaRange, Side, ViewSettings
 from actune.models.settings import EncoderSettings
 from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
+from actune.training.objectives.registry import OBJECTIVES
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
 Optimizer = Literal["adam", "adamw", "sgd", "muon"]
 Schedule = Literal["steps", "cosine", "constant"]
-ObjectiveName = Literal["empirical", "ubgean", "ubgean_semi", "augmented"]
+ObjectiveName = Annotated[str, AfterValidator(OBJECTIVES.known)]
 # These change a result by rounding alone, so changing them makes nothing stale, and a checkpoint resumes.
-HOW_NOT_WHAT = {"processes", "nodes", "activation_checkpointing", "compile"}
+EXECUTION_ONLY = {"processes", "nodes", "activation_checkpointing", "compile"}
 
 
 class FitSettings(Settings):
@@ -26,7 +27,7 @@ class FitSettings(Settings):
     warmup_steps: Natural = 500
     warmup_epochs: Natural = 0
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    # How the steps are computed; see HOW_NOT_WHAT.
+    # How the steps are computed; see EXECUTION_ONLY.
     processes: Count = 1
     nodes: Count = 1
     activation_checkpointing: bool = False
@@ -35,11 +36,12 @@ class FitSettings(Settings):
 
 class PretrainSettings(FitSettings):
     encoder: EncoderSettings = EncoderSettings()
-    source: str | None = None
+    source: str | None = None  # the dataset to pretrain on, for transfer
     views: AtLeastTwo = 4
     view_source: Literal["fresh", "cached"] = "fresh"
-    early_size: Side | None = None
+    early_size: Side | None = None  # of the views in the first two thirds of the epochs
     whiten_first_layer: bool = False
+    # The projection head, and for BYOL and SimSiam the predictor and the teacher.
     hidden_dim: Count = 1024
     dim: Count = 64
     final_norm: bool = False
@@ -68,8 +70,9 @@ class FinetuneSettings(FitSettings):
     labels_per_class: Count | None = None
     start_from_probe: bool = False
     freeze_batch_norm: bool = False
-    beta: NonNegative = 0.3
+    beta: NonNegative = 0.3  # the weight of the consistency term
     views: Count = 1
     augmentation: FinetuneViews = FinetuneViews()
+    # Draws of views, and test images, for measuring the terms of UBGEAN's bound.
     bound_draws: AtLeastTwo = 20
     bound_images: Natural = 1000

@@ -1,1 +1,1 @@
-"""Private. The plan of jobs, their freshness, and the glue to Snakemake, DVC and MLflow."""
+"""Private. Workspaces: planning jobs, running them under either engine, and keeping their results."""

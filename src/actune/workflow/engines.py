@@ -18,16 +18,23 @@ from typing import Any
 
 import psutil
 
+from actune.atomic import write_text
 from actune.errors import ActuneError
-from actune.workflow.gpus import visible_gpus
-from actune.workflow.hashing import digest, write_whole
-from actune.workflow.moving import follow_move
-from actune.workflow.records import deliver_waiting
-from actune.workflow.runner import available_cores
-from actune.workflow.template import record_code
-from actune.workflow.workspace import STATE, Workspace
+from actune.workflow.execution.gpus import visible_gpus
+from actune.workflow.execution.runner import available_cores
+from actune.workflow.execution.warm import is_alive
+from actune.workflow.planning.job import Job
+from actune.workflow.planning.places import STATE
+from actune.workflow.results.comparing import differences
+from actune.workflow.results.hashing import digest
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold.code_record import record_code
+from actune.workflow.scaffold.upgrade import missing_stages_advice
+from actune.workflow.tracking.moving import follow_move
+from actune.workflow.tracking.outbox import deliver_waiting
 
-FORCED_JOBS = "ACTUNE_FORCED_JOBS"
+# Snakemake's main process tells its jobs these.
+FORCED_JOBS, SNAKEMAKE_PID = "ACTUNE_FORCED_JOBS", "ACTUNE_SNAKEMAKE_PID"
 STAMPS = STATE / "stamps"
 LONG_AGO = 10**9
 
@@ -52,6 +59,8 @@ class Pipeline:
                 follow_move()
                 deliver_waiting()
                 self._synchronise_stamps()
+                if advice := missing_stages_advice(job.stage for job in self.workspace.jobs.values()):
+                    print(advice, file=sys.stderr)
                 # Without a total, the rules' counts limit nothing. Only a cluster has a number of --jobs.
                 if self.gpus_here and not workflow.resource_settings.nodes and "gpu" not in workflow.global_resources:
                     workflow.register_resource("gpu", self.gpus_here)
@@ -73,9 +82,14 @@ class Pipeline:
 
     def inputs(self, name: str) -> Callable[[Any], list[str]]:
         """An input function for the jobs whose names fit `name`, such as "pretrain/{cell}"."""
-        return lambda wildcards: [
-            self.stamp(source.job) for source in self.workspace.job(name.format(**wildcards)).inputs.values()
-        ]
+        return lambda wildcards: self._input_stamps(self.workspace.job(name.format(**wildcards)))
+
+    def _input_stamps(self, job: Job) -> list[str]:
+        """An older workspace has no rule for a newer stage. Its jobs then run inside those that need them."""
+        stamps = []
+        for source in (self.workspace.jobs[source.job] for source in job.inputs.values()):
+            stamps += [self.stamp(source.name)] if self.workflow.is_rule(source.stage) else self._input_stamps(source)
+        return list(dict.fromkeys(stamps))
 
     def threads(self) -> int:
         """A job's share of --cores, such that no more jobs run at once than the machine has cores or GPUs for."""
@@ -91,7 +105,7 @@ class Pipeline:
 
         def count(wildcards: Any) -> int:
             job = self.workspace.job(name.format(**wildcards))
-            wanted = 0 if job.skipped else job.spread.processes // job.spread.nodes
+            wanted = job.processes // job.nodes if job.can_use_gpu else 0
             if self.workflow.local_exec:
                 return min(wanted, self.gpus_here)  # the job itself explains a shortage
             return wanted if self.workspace.params.runtime.device == "cuda" else 0
@@ -100,6 +114,8 @@ class Pipeline:
 
     def start(self) -> None:
         """For `onstart`."""
+        os.environ[SNAKEMAKE_PID] = str(os.getpid())
+
         # Without this, a forced job would find its manifest valid and do nothing.
         dag = self.workflow.dag
         outputs = [output for job in dag.needrun_jobs() if dag.reason(job).forced for output in job.output]
@@ -117,6 +133,7 @@ class Pipeline:
             signal.signal(signal.SIGTERM, stop_jobs_too)
 
     def print_summary(self) -> None:
+        self.workspace.keep_listings()
         if not self.workspace.status()["tables"]:
             print(summary(self.workspace))
 
@@ -144,13 +161,23 @@ def stop_with_dvc() -> None:
     """DVC passes no SIGTERM on, and its job would go on alone for days."""
 
     def watch(dvc: psutil.Process) -> None:
-        with suppress(psutil.NoSuchProcess):
-            while dvc.is_running() and dvc.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+        while is_alive(dvc):
+            time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGTERM)
 
     if dvc := _calling_dvc():
         threading.Thread(target=watch, args=(dvc,), daemon=True).start()
+
+
+def in_engines_run() -> bool:
+    return SNAKEMAKE_PID in os.environ or "DVC_STAGE" in os.environ
+
+
+def local_engine() -> psutil.Process | None:
+    """The engine that started this job itself, and not through a cluster's queue."""
+    pid = os.environ.get(SNAKEMAKE_PID)
+    snakemake = next((parent for parent in psutil.Process().parents() if str(parent.pid) == pid), None)
+    return snakemake or _calling_dvc()
 
 
 def _calling_dvc() -> psutil.Process | None:
@@ -160,8 +187,8 @@ def _calling_dvc() -> psutil.Process | None:
 
 def prepare_for_dvc(workspace: Workspace) -> None:
     """The tables stage depends on each stage's folder, which must exist even when the stage has no jobs."""
-    if not workspace.params.finetune.objectives:
-        folder = Path("results", workspace.params.name, "finetune")
+    for stage in {"finetune", "select"} - {job.stage for job in workspace.jobs.values()}:
+        folder = Path("results", workspace.params.name, stage)
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():
             (folder / ".gitkeep").touch()
@@ -169,6 +196,13 @@ def prepare_for_dvc(workspace: Workspace) -> None:
 
 def record_folder(workspace: Workspace, dataset: str) -> None:
     """DVC cannot look up a dataset's folder in params.yaml, so it depends on this digest of the folder."""
-    job = workspace.jobs.get(f"download/{dataset}")
-    write_whole(Path("pipeline/watched", f"{dataset}.txt"), digest(job and workspace.outside_hashes(job)) + "\n")
+    lines = [digest(None)]
+    if download := workspace.jobs.get(f"download/{dataset}"):
+        lines = [digest(workspace.outside_hashes(download))]
+        # `prepare` also writes the saved splits, so DVC cannot take them for its input. They show here once edited.
+        prepare = workspace.jobs[f"prepare/{dataset}"]
+        manifest = workspace.manifest(prepare)
+        if manifest and "records" in differences(manifest, workspace.identity(prepare), prepare):
+            lines.append(digest([manifest["mlflow"], workspace.records(prepare)]))
+    write_text(Path("pipeline/watched", f"{dataset}.txt"), "\n".join(lines) + "\n")
     workspace.hashes.save()

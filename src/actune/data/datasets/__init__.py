@@ -1,1 +1,1 @@
-"""Private. One reader per public dataset, and the table that names them."""
+"""Private. The public datasets, each with a reader for its official files."""

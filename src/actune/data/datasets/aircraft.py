@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from actune.data.archives import lines, read_members
+from actune.data.datasets.archives import lines, read_members
+from actune.data.datasets.catalogue import Catalogue
 from actune.data.imageset import SPLITS
-from actune.data.prepare import Catalogue
 
 DATA = "fgvc-aircraft-2013b/data"
 COPYRIGHT_BANNER = 20

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from actune.data.archives import lines, read_members
-from actune.data.prepare import Catalogue
+from actune.data.datasets.archives import lines, read_members
+from actune.data.datasets.catalogue import Catalogue
 
 
 def parse_records(content: bytes, label_bytes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from actune.data.prepare import Catalogue
+from actune.data.datasets.catalogue import Catalogue
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from actune.data.archives import read_members
-from actune.data.prepare import Catalogue
+from actune.data.datasets.archives import read_members
+from actune.data.datasets.catalogue import Catalogue
 
 
 def read(folder: Path) -> Catalogue:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from actune.data.archives import lines, read_members
-from actune.data.prepare import Catalogue
+from actune.data.datasets.archives import lines, read_members
+from actune.data.datasets.catalogue import Catalogue
 
 
 def read(folder: Path) -> Catalogue:

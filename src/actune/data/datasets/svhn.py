@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from actune.data.prepare import Catalogue
+from actune.data.datasets.catalogue import Catalogue
 
 
 def read(folder: Path) -> Catalogue:

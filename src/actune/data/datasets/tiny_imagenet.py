@@ -3,8 +3,8 @@
 import zipfile
 from pathlib import Path
 
-from actune.data.archives import lines, read_members
-from actune.data.prepare import Catalogue
+from actune.data.datasets.archives import lines, read_members
+from actune.data.datasets.catalogue import Catalogue
 
 ROOT = "tiny-imagenet-200"
 

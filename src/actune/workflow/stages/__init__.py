@@ -1,1 +1,1 @@
-"""Private. One module per stage, each with a `run` that loads, calls the core library and saves."""
+"""Private. One module per stage, whose `run` loads its inputs, calls a procedure and saves a folder."""

@@ -3,19 +3,17 @@
 import shutil
 
 from actune.data.download import fetch
-from actune.data.spill import dump_json
-from actune.workflow.task import ARCHIVES, Task
+from actune.workflow.execution.task import Task
+from actune.workflow.planning.places import ARCHIVES
+from actune.workflow.results.listing import write_listing
 
 
 def run(task: Task, files: dict[str, str], own: bool) -> None:
     if own:
-        listing = task.workspace.hashes.of_each_image(task.job.outside[0])
-        for name, content in task.workspace.outside_hashes(task.job).items():
-            listing[name] = content
-        with (task.out / "files.json").open("w") as stream:
-            dump_json(listing, stream)
+        images, *tables = task.job.outside
+        write_listing(images, tables, task.out)
         return
-    fetched = [fetch(url, md5, ARCHIVES, task.workspace.params.download) for url, md5 in files.items()]
+    fetched = [fetch(url, md5, ARCHIVES, task.download) for url, md5 in files.items()]
     for path in [*fetched, *task.job.outside]:
-        # A copy: damage to a hard link would reach the archive from which it is to be mended.
+        # A copy: damage to a hard link would reach the archive from which it is to be repaired.
         shutil.copyfile(path, task.out / path.name)

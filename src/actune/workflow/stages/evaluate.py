@@ -1,24 +1,24 @@
 """Scores a frozen encoder."""
 
-from actune.data.cache import open_cache
-from actune.data.imageset import SPLITS, open_split
-from actune.evaluation.frozen import extract, score_encoder
+from actune.data.imageset import open_splits
+from actune.data.views.cache import open_cache
 from actune.evaluation.settings import EvaluateSettings
 from actune.models.store import load, load_head
+from actune.procedures import evaluate as procedure
 from actune.progress import log
-from actune.workflow.task import Task
+from actune.workflow.execution.task import Task
+from actune.workflow.results.scores import save_scores
 
 
 def run(task: Task, evaluate: EvaluateSettings, readout: str, seed: int) -> None:
-    splits = {name: open_split(task.input("dataset"), name) for name in SPLITS}
+    splits = open_splits(task.input("dataset"))
     if not splits["train"].classes:
         log.info("there are no labels to evaluate with")
         return
     device = task.start_torch()
     network, head = load(task.input("encoder")).place(device), load_head(task.input("encoder")).to(device)
-    pairs = open_cache(task.input("pairs"))[0] if "template" in evaluate.protocols else None
-    features = extract(network, head, readout, splits, pairs)
-    rows = score_encoder(features, len(splits["train"].classes), evaluate, seed)
-    task.save_scores(rows)
+    pairs = open_cache(task.input("pairs"))[0] if evaluate.pair_readers else None
+    rows = procedure.evaluate(network, splits, evaluate, seed, head=head, readout=readout, pairs=pairs)
+    save_scores(rows, task.out)
     if headline := [f"{row.protocol} {row.value:.2f}" for row in rows if row.metric == "top1" and not row.shots]:
         log.info("test accuracy: %s", ", ".join(headline))

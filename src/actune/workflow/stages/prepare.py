@@ -1,27 +1,31 @@
 """Splits a dataset and decodes it into memory-mapped arrays."""
 
-import importlib
 from pathlib import Path
 
-from actune.data.folder import prepare_folder
-from actune.data.imageset import SPLITS, open_split
-from actune.data.prepare import choose_splits, write_dataset
+from actune.data.datasets.catalogue import choose_splits, write_dataset
+from actune.data.datasets.registry import DATASETS
+from actune.data.folders.prepare import prepare_folder
+from actune.data.imageset import open_splits
 from actune.data.settings import DataSettings, FolderSettings
 from actune.evaluation.rows import Row
 from actune.progress import log
-from actune.workflow.task import Task
+from actune.workflow.execution.task import Task
+from actune.workflow.results.listing import read_listing
+from actune.workflow.results.scores import save_scores
 
 
 def run(task: Task, data: DataSettings, source: str | FolderSettings) -> None:
     if isinstance(source, FolderSettings):
-        prepare_folder(source, data, Path("data/splits", f"{task.job.cell}.json"), task.out, task.threads)
+        assert task.job.saved_splits is not None
+        files = read_listing(task.input("download"), list(map(Path, source.labels)))
+        prepare_folder(source, data, task.job.saved_splits, task.out, task.threads, files)
     else:
-        catalogue = importlib.import_module(f"actune.data.datasets.{source}").read(task.input("download"))
-        splits = choose_splits(catalogue.splits, data)
-        write_dataset(catalogue, splits, data.image_size or catalogue.side, task.out, task.threads)
+        catalogue = DATASETS[str(task.job.cell)].load()(task.input("download"))
+        chosen = choose_splits(catalogue.splits, data)
+        write_dataset(catalogue, chosen, data.image_size or catalogue.side, task.out, task.threads)
 
-    train = open_split(task.out, "train")
-    counts = {f"{split}_images": len(open_split(task.out, split)) for split in SPLITS}
-    counts |= {"labelled_train_images": len(train.labelled), "classes": len(train.classes)}
+    splits = open_splits(task.out)
+    counts = {f"{name}_images": len(split) for name, split in splits.items()}
+    counts |= {"labelled_train_images": len(splits["train"].labelled), "classes": len(splits["train"].classes)}
     log.info(", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()))
-    task.save_scores([Row("data", name, count) for name, count in counts.items()])
+    save_scores([Row("data", name, count) for name, count in counts.items()], task.out)

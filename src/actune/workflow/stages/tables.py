@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from actune.data.cache import open_cache
 from actune.data.imageset import open_images, open_split
+from actune.data.views.cache import open_cache
 from actune.errors import check_format
 from actune.report import verdict
 from actune.report.figures import Picture, make_figures, view_grid
@@ -17,8 +17,10 @@ from actune.report.review import make_review, problem_table, write_label_next
 from actune.report.settings import TableSettings
 from actune.report.table import Cell, Table
 from actune.report.tables import make_tables
-from actune.workflow.plan import Job
-from actune.workflow.task import Task, read_scores
+from actune.workflow.execution.task import Task
+from actune.workflow.planning.job import Job
+from actune.workflow.results.manifests import read_manifest
+from actune.workflow.results.scores import read_scores
 
 COLUMNS = ["dataset", "method", "objective", "protocol", "shots", "seed", "metric", "value", "job", "draw", "source"]
 SAMPLE_IMAGES = 12
@@ -26,8 +28,7 @@ SAMPLE_IMAGES = 12
 
 def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]]) -> None:
     """`order` is already that of the plan. It is a setting so that reordering a list rewrites the tables."""
-    workspace = task.workspace
-    jobs = [job for role in task.job.inputs if not (job := workspace.jobs[role]).skipped]
+    jobs = [job for job in task.inputs.values() if not job.skipped]  # their roles are their names
     records = [_place(task, job) | asdict(row) for job in jobs for row in read_scores(job.folder)]
     rows = pd.DataFrame(records, columns=COLUMNS).astype({"shots": "Int64", "seed": "Int64", "draw": "Int64"})
     rows.to_csv(task.out / "results.csv", index=False)
@@ -40,7 +41,7 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
         tables.note,
         [table for table in [*make_tables(rows, tables.questions), _recipes(jobs)] if table.rows],
         [*make_figures(rows, curves), *_view_grids(task, jobs)],
-        runs={job.name: _run_name((workspace.manifest(job) or {})["mlflow"]) for job in jobs},
+        runs={job.name: _run_name((read_manifest(job.folder) or {})["mlflow"]) for job in jobs},
         warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
     )
     _add_own_images(task, jobs, report)
@@ -67,10 +68,10 @@ def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
         elif job.stage == "select":
             contest, arrays = json.loads((job.folder / "contest.json").read_text()), np.load(job.folder / "review.npz")
             check_format(contest["format"], verdict.FORMAT, job.folder)
-            prepared = task.workspace.jobs[job.inputs["dataset"].job]
+            prepared = task.inputs[job.inputs["dataset"].job]
             test, files = open_split(prepared.folder, "test"), paths.get(prepared.name, {})
             report.review = make_review(contest, arrays, test, files.get("test", []))
-            report.places["Model"] = str(task.workspace.jobs[f"export/{job.cell}"].folder)
+            report.places["Model"] = str(task.inputs[f"export/{job.cell}"].folder)
             if files and "label_next" in arrays:
                 chosen = [files["train"][row] for row in arrays["label_next"]]
                 guesses = [test.classes[guess] for guess in arrays.get("guesses", [])] or [""] * len(chosen)
@@ -83,7 +84,7 @@ def _place(task: Task, job: Job) -> dict[str, Any]:
     assert job.cell is not None
     origin = job
     while "encoder" in origin.inputs:
-        origin = task.workspace.jobs[origin.inputs["encoder"].job]
+        origin = task.inputs[origin.inputs["encoder"].job]
     source = origin.cell.dataset if origin.cell and job.cell.method else ""
     return vars(job.cell) | {
         "method": job.cell.method or "",
@@ -147,7 +148,7 @@ def _view_grids(task: Task, jobs: list[Job]) -> list[Picture]:
     grids = {}
     for job in jobs:
         if job.stage == "cache" and job.cell and job.cell.dataset not in grids and (rounds := open_cache(job.folder)):
-            images = open_images(task.workspace.jobs[job.inputs["images"].job].folder, "train")
+            images = open_images(task.inputs[job.inputs["images"].job].folder, "train")
             rows = list(range(len(images)))[:: max(1, len(images) // SAMPLE_IMAGES)][:SAMPLE_IMAGES]
             grids[job.cell.dataset] = view_grid(job.cell.dataset, images[rows], rounds[0][rows, :4])
     return list(grids.values())

@@ -1,0 +1,70 @@
+"""The public datasets."""
+
+from dataclasses import dataclass
+
+from actune.registry import Entry, Registry
+
+FASHION = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"
+TORONTO = "https://www.cs.toronto.edu/~kriz"
+STANFORD = "http://ufldl.stanford.edu/housenumbers"
+OXFORD = "https://www.robots.ox.ac.uk/~vgg/data"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Entry):
+    """`code` is a function from the folder of its files to a Catalogue."""
+
+    reader: str  # that function's name in manifests
+    files: dict[str, str]  # address: MD5. Without any, the files come with actune.
+
+
+DATASETS: Registry[Dataset] = Registry("dataset")
+
+
+def _register(name: str, reader: str, files: dict[str, str]) -> None:
+    DATASETS.register(name, Dataset(code=f"actune.data.datasets.{reader}:read", reader=reader, files=files))
+
+
+_register("fashion-mini", "fashion_mnist", {})
+_register(
+    "fashion-mnist",
+    "fashion_mnist",
+    {
+        f"{FASHION}/train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        f"{FASHION}/train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+        f"{FASHION}/t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+        f"{FASHION}/t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+    },
+)
+_register("cifar10", "cifar10", {f"{TORONTO}/cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"})
+_register("cifar100", "cifar100", {f"{TORONTO}/cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"})
+_register(
+    "tiny-imagenet",
+    "tiny_imagenet",
+    {"http://cs231n.stanford.edu/tiny-imagenet-200.zip": "90528d7ca1a48142e341f4ef8d21d0de"},
+)
+_register(
+    "svhn",
+    "svhn",
+    {
+        f"{STANFORD}/train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373",
+        f"{STANFORD}/test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3",
+    },
+)
+_register(
+    "food101", "food101", {"http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz": "85eeb15f3717b99a5da872d97d918f87"}
+)
+_register("dtd", "dtd", {f"{OXFORD}/dtd/download/dtd-r1.0.1.tar.gz": "fff73e5086ae6bdbea199a49dfb8a4c1"})
+_register(
+    "pets",
+    "pets",
+    {
+        f"{OXFORD}/pets/data/images.tar.gz": "5c4f3ee8e5d25df40f4fd59a7f44e54c",
+        f"{OXFORD}/pets/data/annotations.tar.gz": "95a8c909bbe2e81eed6a22bccdf3f68f",
+    },
+)
+_register(
+    "aircraft",
+    "aircraft",
+    {f"{OXFORD}/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz": "d4acdd33327262359767eeaa97a4f732"},
+)

@@ -1,0 +1,114 @@
+"""From a user's folder to a prepared dataset."""
+
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+
+from actune.data.decode import read_image, read_square
+from actune.data.folders.finding import walk_images
+from actune.data.folders.holdout import POOL, assign_splits
+from actune.data.folders.long_json import dump_json
+from actune.data.folders.saved_splits import saved_draw
+from actune.data.folders.survey import Survey, survey_folder
+from actune.data.folders.table import FileTable
+from actune.data.imageset import UNLABELLED, create_split, describe
+from actune.data.settings import DataSettings, FolderSettings
+from actune.data.splits import stratified_sample
+from actune.errors import ActuneError
+from actune.progress import log
+
+LARGEST_DEFAULT_SIDE = 224
+MEMBERS = {
+    "train": f"split IN ('train', '{POOL}')",
+    "val": "split = 'val' AND label IS NOT NULL",
+    "test": "split = 'test' AND label IS NOT NULL",
+}
+
+
+def prepare_folder(
+    folder: FolderSettings,
+    data: DataSettings,
+    saved_splits: Path,
+    out: Path,
+    threads: int,
+    files: FileTable | None = None,
+) -> None:
+    """From the listed `files`, or else from all images that are in the folder now."""
+    root = Path(folder.images).expanduser()
+    files = FileTable(walk_images(root)) if files is None else files
+    side = data.image_size or min(LARGEST_DEFAULT_SIDE, typical_side(root, files))
+    with tempfile.TemporaryFile(dir=out) as spool:
+        lock = threading.Lock()
+
+        def keep(pixels: np.ndarray) -> int:
+            square = read_square(pixels, side).tobytes()
+            with lock:
+                spool.write(square)
+                return spool.tell() - len(square)
+
+        survey = survey_folder(folder, threads, files, keep)
+        _report_problems(survey, folder)
+        numbers = {name: number for number, name in enumerate([None, *survey.classes], UNLABELLED)}
+        sizes = {"train": data.train_size, "val": None, "test": data.test_size}
+        paths: dict[str, Iterator[str]] = {}
+        _split(survey, folder, data, saved_splits)
+        # In order of content, so that neither a new label nor a new file name changes what pretraining reads.
+        for split, members in MEMBERS.items():
+            labels = np.fromiter((numbers[entry.label] for entry in files.entries(members)), np.int64)
+            chosen = np.zeros(len(labels), bool)
+            chosen[stratified_sample(labels, sizes[split], data.split_seed)] = True
+            images = create_split(out, split, labels[chosen], side)
+            for image, entry in zip(np.asarray(images), compress(files.entries(members), chosen), strict=True):
+                spool.seek(entry.kept_at)
+                spool.readinto(image.data)
+            images.flush()
+            paths[split] = (entry.path for entry in compress(files.entries(members), chosen))
+    describe(out, list(survey.classes))
+
+    audit = {"unreadable": survey.unreadable, "duplicates": survey.duplicates, "problems": map(asdict, survey.problems)}
+    with (out / "files.json").open("w") as stream:
+        dump_json({"paths": paths, **audit}, stream)
+
+
+def typical_side(root: Path, files: FileTable) -> int:
+    """The median shorter side of a few of the images."""
+    step = max(1, len(files) // 15)
+    sides = []
+    for path in islice(files.paths(), 0, None, step):
+        try:
+            sides.append(min(read_image(root / path).shape[:2]))
+        except ActuneError:  # the survey reports it
+            continue
+    return max(8, int(np.median(sides or [0])))
+
+
+def _report_problems(survey: Survey, folder: FolderSettings) -> None:
+    if survey.blockers:
+        listing = "".join(f"\n  {problem.path}: {problem.reason}" for problem in survey.blockers)
+        hint = "\nRepair or remove unreadable files, or set skip_unreadable: true for this folder in params.yaml."
+        raise ActuneError(f"{folder.images} cannot be trained on:{listing}{hint if survey.unreadable else ''}")
+    for problem in survey.problems:
+        log.warning("%s: %s", problem.path, problem.reason)
+
+
+def _split(survey: Survey, folder: FolderSettings, data: DataSettings, saved_splits: Path) -> None:
+    given = Counter(split for label, split in survey.pictures.elements() if label is not None)
+    splittable = given["train"] + given[None]
+    val_share = data.val_size / max(1, splittable) if isinstance(data.val_size, int) else data.val_size
+    shares = {"test": 0 if given["test"] else folder.test_share, "val": 0 if given["val"] else val_share}
+
+    draw = f"seed {data.split_seed}, test {folder.test_share}, val {data.val_size}"
+    with saved_draw(survey.table, saved_splits, draw):
+        assign_splits(survey.table, shares, data.split_seed)
+    trained = {entry.label for entry in survey.table.entries(MEMBERS["train"])}
+    if untrained := survey.classes.keys() - trained:
+        raise ActuneError(
+            f"Class {min(untrained)!r} is unknown to training: all its images are held out in "
+            f"{saved_splits}. Label another image of it, or change data.split_seed to draw new splits."
+        )

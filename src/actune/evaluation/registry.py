@@ -1,0 +1,19 @@
+"""The protocols that score a frozen encoder."""
+
+from dataclasses import dataclass
+
+from actune.registry import Entry, Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol(Entry):
+    """`code` is a function like `knn.scores`."""
+
+    title: str
+    reads_pairs: bool = False
+
+
+PROTOCOLS: Registry[Protocol] = Registry("protocol")
+PROTOCOLS.register("linear", Protocol(code="actune.evaluation.linear:scores", title="linear"))
+PROTOCOLS.register("knn", Protocol(code="actune.evaluation.knn:scores", title="5-NN"))
+PROTOCOLS.register("template", Protocol(code="actune.evaluation.template:scores", title="template", reads_pairs=True))

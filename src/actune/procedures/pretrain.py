@@ -1,0 +1,95 @@
+"""Making an encoder: trained by a method, left untrained, or taken from published weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from actune.data.settings import ViewSettings
+from actune.data.views.feeds import CachedViews, FreshViews, ViewFeed
+from actune.losses.registry import METHODS, make_loss
+from actune.models.network import Network, make_head
+from actune.models.weights import load_weights
+from actune.training.initial import fit_batch_norm, whiten_first_layer
+from actune.training.loop import History, fit
+from actune.training.monitors import PRETRAINING_MONITORS, Monitor
+from actune.training.objectives.pretraining import Pretraining
+from actune.training.settings import PretrainSettings
+
+
+@dataclass(frozen=True)
+class Encoder:
+    network: Network
+    head: nn.Module | None = None  # published weights come without one
+    history: History = field(default_factory=list)
+
+
+def pretrain(
+    images: np.ndarray,
+    method: str,
+    settings: PretrainSettings,
+    views: ViewSettings,
+    seed: int,
+    device: torch.device,
+    *,
+    weights: Path | None = None,
+    rounds: Sequence[np.ndarray] = (),
+    checkpoint: Path | None = None,
+    on_epoch: Callable[[History], None] = lambda history: None,
+    monitors: Sequence[Monitor] = (),
+) -> Encoder:
+    """`images` are uint8 (N, H, W, 3). `weights` is a file to start from, and `rounds` is the pair cache."""
+    if METHODS[method].trains:
+        objective = make_pretraining(images, method, settings, views, seed, device, weights=weights, rounds=rounds)
+        history = fit(objective, settings, seed, checkpoint, on_epoch, [*PRETRAINING_MONITORS, *monitors])
+        return Encoder(objective.network, objective.head, history)
+    network = _new_network(images, settings, views, seed, device, weights)
+    if weights:
+        return Encoder(network)
+    head = make_head(network.width, settings.hidden_dim, settings.dim).to(device)
+    fit_batch_norm(network, head, images, seed)
+    return Encoder(network, head)
+
+
+def make_pretraining(
+    images: np.ndarray,
+    method: str,
+    settings: PretrainSettings,
+    views: ViewSettings,
+    seed: int,
+    device: torch.device,
+    *,
+    weights: Path | None = None,
+    rounds: Sequence[np.ndarray] = (),
+) -> Pretraining:
+    """What `pretrain` optimises, for callers that take the steps themselves."""
+    network = _new_network(images, settings, views, seed, device, weights)
+    if settings.whiten_first_layer:
+        whiten_first_layer(network, images, seed)
+    feed: ViewFeed
+    if settings.view_source == "cached":
+        feed = CachedViews(rounds, settings.views, device)
+    else:
+        early = (settings.early_size, 2 * settings.epochs // 3) if settings.early_size else None
+        feed = FreshViews(images, views, settings.views, seed, device, early)
+    loss = make_loss(method, **settings.loss)
+    pairs = CachedViews(rounds, 2, device) if METHODS[method].schema(**settings.loss).reads_pairs else None
+    return Pretraining(network, loss, settings, len(images), feed, pairs).to(device)
+
+
+def _new_network(
+    images: np.ndarray,
+    settings: PretrainSettings,
+    views: ViewSettings,
+    seed: int,
+    device: torch.device,
+    weights: Path | None,
+) -> Network:
+    torch.manual_seed(seed)
+    network = Network(settings.encoder, views.size or images.shape[1]).place(device)
+    if weights:
+        load_weights(network, weights)
+    return network

@@ -1,0 +1,1 @@
+"""Private. What the loop optimises: from a batch of indices to a loss."""

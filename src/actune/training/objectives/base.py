@@ -1,0 +1,37 @@
+"""What the loop asks of an objective."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from actune.training.compiling import Compiler
+
+LossAndTerms = tuple[Tensor, dict[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    indices: np.ndarray  # of all processes together
+    epoch: int
+    step: int
+
+
+class Objective(nn.Module):
+    """From a batch to a loss and named scalars. Its state_dict holds all that it needs to resume."""
+
+    examples: np.ndarray  # the indices of the images in an epoch
+    last_embeddings: Tensor | None = None  # of one view of the last batch, for monitors
+
+    def forward(self, batch: Batch) -> LossAndTerms:
+        raise NotImplementedError
+
+    def use_compiler(self, compiler: Compiler) -> None:
+        """Wraps the parts of `forward` that take nothing but tensors."""
+
+    def after_step(self, share_done: float) -> None:
+        """Called after each update of the weights."""
+
+    def after_epoch(self, epoch: int) -> dict[str, float]:
+        """Further figures for the epoch's row."""
+        return {}

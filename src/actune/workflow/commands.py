@@ -1,0 +1,69 @@
+"""What `actune status` and `actune run` do."""
+
+import signal
+import sys
+from collections.abc import Iterator
+
+from actune.workflow import engines
+from actune.workflow.execution.gpus import visible_gpus
+from actune.workflow.execution.joblog import never_silent
+from actune.workflow.execution.runner import run_job, with_inputs
+from actune.workflow.execution.warm import run_in_fork
+from actune.workflow.results.superseded import find_current
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold.code_record import record_code
+from actune.workflow.scaffold.upgrade import missing_stages_advice, newer_files_advice
+from actune.workflow.tracking.outbox import waiting
+
+
+def status_lines() -> Iterator[str]:
+    workspace = Workspace()
+    record_code()
+    width, reasons = max(map(len, workspace.jobs)), workspace.status()
+    for name, reason in reasons.items():
+        job = workspace.jobs[name]
+        state = f"stale: {reason}" if reason else "current (skipped)" if job.skipped else "current"
+        if reason and not any(reasons[source.job] for source in job.inputs.values()) and find_current(workspace, job):
+            state += " (an earlier result will come back)"
+        yield f"{name:{width}}  {state}"
+    if undelivered := [record for record in waiting() if record.content["status"] != "RUNNING"]:
+        yield f"{len(undelivered)} records wait for MLflow. `actune run tables` or Snakemake delivers them."
+    if advice := missing_stages_advice(job.stage for job in workspace.jobs.values()) or newer_files_advice():
+        yield advice
+
+
+def run_command(name: str, force: bool, cores: int | None, summary: bool, forked: bool) -> int:
+    """Returns the exit status. A `forked` process works for another, which has dealt with the engine."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption is handled as Ctrl-C is
+    workspace = Workspace()
+    if engines.in_engines_run():
+        workspace.keep_listings(but=name)
+    if not forked:
+        engines.stop_with_dvc()
+        engines.prepare_for_dvc(workspace)
+        force = force or engines.engine_forces(name)
+        if (status := _run_in_fork(workspace, name, force, cores, summary)) is not None:
+            return status
+    if not run_job(workspace, name, force, cores):
+        print(f"[{name}] is current", file=sys.stderr)
+    if name == "tables" and summary:
+        print(engines.summary(workspace))
+        if advice := missing_stages_advice(job.stage for job in workspace.jobs.values()):
+            print(advice, file=sys.stderr)
+    return 0
+
+
+def _run_in_fork(workspace: Workspace, name: str, force: bool, cores: int | None, summary: bool) -> int | None:
+    """None if the job should run in this process: it is alone, has nothing to do, or may use CUDA."""
+    engine = engines.local_engine()
+    if not engine or (workspace.params.runtime.device != "cpu" and visible_gpus()):
+        return None
+    with never_silent(name):
+        has_work = force or any(workspace.why_stale(job) for job in with_inputs(workspace, name) if not job.skipped)
+    workspace.hashes.save()
+    if not has_work:
+        return None
+    arguments = ["run", name, "--forked", "--summary" if summary else "--no-summary"]
+    arguments += ["--force"] if force else []
+    arguments += ["--cores", str(cores)] if cores else []
+    return run_in_fork(engine, arguments)

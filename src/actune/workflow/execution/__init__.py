@@ -1,0 +1,1 @@
+"""Private. Running one job: its lock, processes, GPUs and log."""

@@ -1,0 +1,171 @@
+"""Running a job: lock it, check it, work in a scratch folder, and publish by renaming."""
+
+import errno
+import os
+import platform
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import Timeout
+
+from actune.errors import ActuneError
+from actune.progress import log
+from actune.workflow.execution.joblog import job_log, never_silent
+from actune.workflow.execution.launch import run_in_processes
+from actune.workflow.execution.task import Task
+from actune.workflow.planning.job import Job
+from actune.workflow.results.manifests import Identity, Manifest, write_manifest
+from actune.workflow.results.pinned_weights import fetch_pinned
+from actune.workflow.results.publishing import bring_back, publish
+from actune.workflow.results.scores import read_scores
+from actune.workflow.results.superseded import find_current
+from actune.workflow.results.unfinished import note_identity, scratch_folder
+from actune.workflow.results.workspace import Workspace, job_lock
+from actune.workflow.tracking.moving import follow_move
+from actune.workflow.tracking.outbox import deliver_waiting, note_address, recording
+
+RECORDED_VERSIONS = ("actune", "torch", "torchvision", "numpy", "pillow")
+FORCED = "forced"
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def with_inputs(workspace: Workspace, name: str) -> list[Job]:
+    """The job and all that it is made from, each after its own inputs."""
+    needed = {workspace.job(name).name}
+    for job in reversed(workspace.jobs.values()):
+        if job.name in needed:
+            needed |= {source.job for source in job.inputs.values()}
+    return [job for job in workspace.jobs.values() if job.name in needed]
+
+
+def run_job(workspace: Workspace, name: str, force: bool = False, cores: int | None = None) -> bool:
+    """Brings the job, and first its inputs, up to date. Returns whether the job itself had to run."""
+    threads = min(filter(None, [cores, workspace.params.runtime.threads, available_cores()]))
+    reason = None
+    try:
+        with never_silent(name):
+            follow_move()
+            deliver_waiting()
+            for job in with_inputs(workspace, name):
+                with _lock(job):
+                    reason = FORCED if force and job.name == name else workspace.why_stale(job)
+                    if reason:
+                        _renew(workspace, job, reason, threads)
+    finally:
+        workspace.hashes.save()
+    return bool(reason)
+
+
+@contextmanager
+def _lock(job: Job) -> Iterator[None]:
+    lock = job_lock(job.folder)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("waiting for the process that is running %s", job.name)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _renew(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
+    try:
+        with job_log(job.name, workspace.log_file(job)):
+            if reason != FORCED and (kept := find_current(workspace, job)):
+                log.info("bringing back the earlier result for these settings (%s)", reason)
+                bring_back(workspace, job, kept)
+            else:
+                _compute(workspace, job, reason, threads)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise ActuneError(
+            f"The disk is full, so {job.name} stopped. Earlier results are intact. "
+            "Free some space, and the same command resumes."
+        ) from None
+
+
+def _compute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
+    if not job.skipped:
+        log.info("starting (%s)", reason)
+    weights = _starting_weights(workspace, job)  # before the identity, which includes their hash
+    identity = workspace.identity(job)
+    scratch = scratch_folder(job, identity)
+    out, key = scratch / "out", scratch / "record"
+    published = key.exists() and key.read_text() == (workspace.manifest(job) or {}).get("mlflow", {}).get("record")
+    shutil.rmtree(scratch if published else out, ignore_errors=True)
+    try:
+        out.mkdir(parents=True)
+        note_identity(scratch, identity)
+        if job.skipped:
+            write_manifest(out, {"job": job.name, "outputs": {}, "mlflow": {}}, identity)
+            publish(workspace, job, out)
+        else:
+            _run_stage(workspace, job, identity, weights, scratch, threads)
+    except OSError:
+        shutil.rmtree(out, ignore_errors=True)  # the disk may be full
+        raise
+    shutil.rmtree(scratch)
+
+
+def _starting_weights(workspace: Workspace, job: Job) -> Path | None:
+    if job.starts_from:
+        return fetch_pinned(job.starts_from, workspace.params.download)
+    return job.settings["pretrain"].encoder.weights_file if "pretrain" in job.settings else None
+
+
+def _run_stage(
+    workspace: Workspace, job: Job, identity: Identity, weights: Path | None, scratch: Path, threads: int
+) -> None:
+    started = time.monotonic()
+    with recording(workspace, job, identity, scratch) as record, ExitStack() as leases:
+        task = Task(
+            job,
+            inputs={role: workspace.jobs[source.job] for role, source in job.inputs.items()},
+            weights=weights,
+            out=scratch / "out",
+            checkpoint=scratch / "checkpoint.pt",
+            runtime=workspace.params.runtime,
+            download=workspace.params.download,
+            threads=threads,
+            on_epoch=record.log_history,
+            leases=leases,
+        )
+        if job.processes > 1:
+            run_in_processes(task, workspace.log_file(job).with_suffix(".processes.log"))
+        else:
+            task.run_stage()
+        files = sorted(path for path in task.out.rglob("*") if path.is_file())
+        details: Manifest = {
+            "job": job.name,
+            "outputs": {path.relative_to(task.out).as_posix(): workspace.hashes(path) for path in files},
+            "mlflow": record.address,
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in RECORDED_VERSIONS},
+            "runtime": {
+                "device": task.device_used,
+                "processes": job.processes,
+                "threads": threads,
+                "seconds": round(time.monotonic() - started, 1),
+            },
+        }
+        if job.saved_splits:  # as the job left them
+            identity = identity | {"records": workspace.records(job)}
+        write_manifest(task.out, details, identity)
+        model = task.out if (task.out / "MLmodel").exists() else None
+        artifacts = [task.out / "manifest.json", *task.artifacts]
+        record.log_results(read_scores(task.out), artifacts, model, task.device_used)
+        record.end("FINISHED")
+        publish(workspace, job, task.out)
+    if record.deliver():
+        note_address(job.folder, record)
+        record.discard()
+    log.info("finished in %.0f s", time.monotonic() - started)

@@ -1,0 +1,74 @@
+"""What a stage is given: its declared inputs, a place to write, and the machine."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actune.data.settings import DownloadSettings
+from actune.progress import log
+from actune.workflow.execution.gpus import lease, visible_gpus
+from actune.workflow.planning.job import Job
+from actune.workflow.planning.params import RuntimeSettings
+from actune.workflow.planning.stages import STAGES
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass
+class Task:
+    job: Job
+    inputs: dict[str, Job]  # by role
+    weights: Path | None  # the file that its encoder starts from
+    out: Path  # published as the job's folder once the stage returns
+    checkpoint: Path  # outlives a crash
+    runtime: RuntimeSettings
+    download: DownloadSettings
+    threads: int
+    on_epoch: Callable[[list[dict[str, float]]], None]
+    leases: ExitStack | None  # ends with the job; None in a worker, which is given its `gpu`
+    gpu: int | None = None
+    artifacts: list[Path] = field(default_factory=list)  # for MLflow
+    device_used: str = "cpu"
+
+    def input(self, role: str) -> Path:
+        return self.inputs[role].folder
+
+    def run_stage(self) -> None:
+        STAGES[self.job.stage].load()(self, **self.job.settings)
+
+    def choose_device(self) -> str:
+        from actune.devices import choose_device
+
+        if not self.job.can_use_gpu:  # a cluster has given it none
+            return "cpu"
+        device = choose_device(self.runtime.device).type
+        if device == "cpu" and self.runtime.device == "auto" and visible_gpus():
+            log.warning(
+                "this machine has a GPU that torch cannot use, so the job runs on the CPU. The driver may be too old "
+                "for this build of torch; docs/getting-started.md says how to install another."
+            )
+        return device
+
+    def lease_gpus(self, count: int) -> list[int]:
+        assert self.leases is not None
+        return self.leases.enter_context(lease(count, visible_gpus()))
+
+    def start_torch(self) -> "torch.device":
+        import torch
+
+        from actune.devices import describe_device, tune_process
+
+        tune_process(self.threads)
+        self.device_used = self.choose_device()
+        device = torch.device(self.device_used)
+        if self.device_used == "cuda":
+            if self.gpu is None:
+                self.gpu = self.lease_gpus(1)[0] if visible_gpus() else 0
+            torch.cuda.set_device(self.gpu)
+            device = torch.device("cuda", self.gpu)
+        if not self.job.training:  # the loop names its own precision
+            log.info("computing on %s, in float32", describe_device(device))
+        return device

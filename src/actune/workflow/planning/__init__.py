@@ -1,0 +1,1 @@
+"""Private. From params.yaml to the plan of jobs."""

@@ -1,0 +1,66 @@
+"""Settings that are each valid, but cannot work together."""
+
+from itertools import product
+from pathlib import Path
+
+from actune.data.settings import CacheSettings
+from actune.errors import ActuneError
+from actune.losses.registry import Method
+from actune.models.backbones.registry import ARCHITECTURES
+from actune.training.settings import FitSettings, PretrainSettings
+
+
+def check_out_of_harms_way(paths: tuple[Path, ...], rewritten: list[str]) -> None:
+    for path, folder in product(paths, rewritten):
+        if path.resolve().is_relative_to(Path(folder).resolve()):
+            raise ActuneError(f"params.yaml names {path}, but runs rewrite {folder}/. Move or copy it elsewhere.")
+
+
+def check_processes(section: str, settings: FitSettings) -> None:
+    if settings.processes % settings.nodes:
+        raise ActuneError(
+            f"{section}.processes counts those of all nodes, so it must be a multiple of {section}.nodes."
+        )
+    if settings.processes > settings.batch_size:
+        raise ActuneError(f"{section}.processes is above batch_size, {settings.batch_size}, which they share.")
+
+
+def check_pretraining(name: str, method: Method, settings: PretrainSettings, cache: CacheSettings) -> None:
+    try:
+        method.schema(**settings.loss).check(settings.dim, settings.batch_size)
+        _check_heads(method, settings)
+        _check_views(method, settings, cache)
+        _check_encoder(method, settings)
+    except ActuneError as error:
+        raise ActuneError(f"Method '{name}': {error}") from None
+
+
+def _check_heads(method: Method, settings: PretrainSettings) -> None:
+    if method.has_predictor and not settings.predictor_dim:
+        raise ActuneError("it needs a predictor_dim.")
+    if not method.has_predictor and (settings.predictor_dim or settings.teacher_momentum):
+        raise ActuneError("it has no predictor, so it takes neither predictor_dim nor teacher_momentum.")
+
+
+def _check_views(method: Method, settings: PretrainSettings, cache: CacheSettings) -> None:
+    cached = settings.view_source == "cached"
+    if (cached or method.schema(**settings.loss).reads_pairs) and not cache.rounds:
+        raise ActuneError("its views or its loss read the pair cache, so cache.rounds must be at least 1.")
+    if cached and settings.views > cache.views:
+        raise ActuneError(
+            f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}."
+        )
+
+
+def _check_encoder(method: Method, settings: PretrainSettings) -> None:
+    encoder = settings.encoder
+    convolutional = ARCHITECTURES[encoder.architecture].convolutional
+    if settings.early_size and (settings.view_source == "cached" or not convolutional):
+        raise ActuneError("early_size needs fresh views and a convolutional encoder. Set it to null.")
+    if settings.whiten_first_layer and (encoder.weights or not convolutional):
+        raise ActuneError("whiten_first_layer needs a convolutional encoder without starting weights. Set it to false.")
+    if method.needs_weights and not encoder.weights:
+        raise ActuneError("encoder.weights is not set. Name public weights, such as 'timm/resnet18.a1_in1k'.")
+    if encoder.weights and not (method.trains or method.needs_weights):
+        raise ActuneError("the untrained baseline cannot have encoder.weights. Set them in another method's recipe.")
+    encoder.check_weights()

@@ -1,0 +1,97 @@
+"""params.yaml: its schema, and reading it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field
+from ruamel.yaml import YAML, YAMLError
+
+from actune.data.settings import CacheSettings, DataSettings, DownloadSettings, FolderSettings, ViewSettings
+from actune.errors import ActuneError
+from actune.evaluation.settings import EvaluateSettings
+from actune.report.settings import TableSettings
+from actune.schema import Count, Natural, Settings, validate
+from actune.training.settings import FinetuneSettings, ObjectiveName
+
+T = TypeVar("T")
+
+
+def _distinct(values: list[T]) -> list[T]:
+    if repeated := [value for position, value in enumerate(values) if value in values[:position]]:
+        raise ValueError(f"{repeated[0]!r} is listed twice.")
+    return values
+
+
+# Names become folders, shell words and DVC stage names.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")]
+Axis = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
+Layer = dict[str, Any]  # part of a section; checked once it is merged
+
+
+class RuntimeSettings(Settings):
+    """How jobs run. Changing these makes nothing stale."""
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Count | None = None
+    keep_superseded: Natural = 3  # earlier results of each job
+    launcher: str = "srun --nodes={nodes} --ntasks={nodes} --ntasks-per-node=1"  # runs a command on every node
+    first_node: str | None = None
+
+
+class SelectSettings(Settings):
+    """The contest whose winner is exported."""
+
+    datasets: Annotated[list[str], Field(max_length=1)] = Field(default_factory=list)  # a list, for DVC's sake
+    refit: Literal["auto", "always", "never"] = "auto"
+
+
+class Override(Settings):
+    """Settings for the jobs that match every filter given."""
+
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
+    objectives: list[ObjectiveName] | None = None
+    seeds: list[int] | None = None
+
+    data: Layer = Field(default_factory=dict)
+    views: Layer = Field(default_factory=dict)
+    cache: Layer = Field(default_factory=dict)
+    pretrain: Layer = Field(default_factory=dict)
+    evaluate: Layer = Field(default_factory=dict)
+    finetune: Layer = Field(default_factory=dict)
+    skip: list[Literal["pretrain", "evaluate", "finetune"]] = Field(default_factory=list)
+
+
+class Params(Settings):
+    name: Name
+    datasets: Axis[Name]
+    methods: Axis[Name]
+    seeds: Axis[Annotated[Natural, Field(lt=2**63)]]
+    download: DownloadSettings = DownloadSettings()
+    folders: dict[Name, FolderSettings] = Field(default_factory=dict)
+    data: DataSettings = DataSettings()
+    views: ViewSettings = ViewSettings()
+    cache: CacheSettings = CacheSettings()
+    pretrain: Layer = Field(default_factory=dict)
+    recipes: dict[Name, Layer] = Field(default_factory=dict)
+    evaluate: EvaluateSettings = EvaluateSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+    overrides: list[Override] = Field(default_factory=list)
+    select: SelectSettings = SelectSettings()
+    tables: TableSettings = TableSettings()
+    runtime: RuntimeSettings = RuntimeSettings()
+
+
+def read_params(path: Path) -> Params:
+    if not path.is_file():
+        raise ActuneError(f"There is no {path.name} here. Go to a workspace, or make one with `actune init DIR`.")
+    try:
+        # YAML 1.2, as DVC reads it. To PyYAML, 1e-3 is a string.
+        values = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except YAMLError as error:
+        suspects = {b"\t": "a tab", "\xa0".encode(): "a no-break space", b"```": "a Markdown fence"}
+        found = "".join(f"\nThe file contains {name}." for mark, name in suspects.items() if mark in path.read_bytes())
+        raise ActuneError(f"{path.name} is not valid YAML in UTF-8: {error}{found}") from None
+    if values is None:
+        raise ActuneError(f"{path.name} is empty. `actune preset quick` writes the default settings.")
+    return validate(Params, values)

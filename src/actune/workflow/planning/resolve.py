@@ -1,0 +1,142 @@
+"""The settings of one job: a section of params.yaml with the recipes and overrides that apply to it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from actune.data.datasets.registry import DATASETS
+from actune.errors import ActuneError, unknown
+from actune.losses.registry import METHODS
+from actune.schema import validate
+from actune.training.objectives.registry import OBJECTIVES
+from actune.training.settings import PretrainSettings
+from actune.workflow.planning.params import Layer, Override, Params
+
+FILTERS_OF_SECTION = {
+    **dict.fromkeys(["data", "views", "cache"], ("datasets",)),
+    **dict.fromkeys(["pretrain", "evaluate"], ("datasets", "methods", "seeds")),
+    "finetune": ("datasets", "methods", "seeds", "objectives"),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A place in the matrix of jobs."""
+
+    dataset: str
+    method: str | None = None
+    objective: str | None = None
+    seed: int | None = None
+
+    def matches(self, override: Override) -> bool:
+        return all(
+            getattr(override, f"{axis}s") is None or value in getattr(override, f"{axis}s")
+            for axis, value in vars(self).items()
+        )
+
+    def __str__(self) -> str:
+        seed = None if self.seed is None else f"s{self.seed}"
+        return "-".join(filter(None, [self.dataset, self.method, self.objective, seed]))
+
+
+def _methods_own() -> set[str]:
+    """For these keys of `pretrain`, null stands for the method's own value."""
+    return {key for method in METHODS.values() for key in method.recipe}
+
+
+def merge(*layers: Layer) -> Layer:
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_mappings = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merge(merged[key], value) if both_mappings else value
+    return merged
+
+
+def section(params: Params, name: str, cell: Cell) -> Any:
+    layers = [getattr(override, name) for override in params.overrides if cell.matches(override)]
+    base = getattr(params, name)
+    return type(base).model_validate(merge(base.model_dump(), *layers)) if any(layers) else base
+
+
+def skipped(params: Params, stage: str, cell: Cell) -> bool:
+    return any({stage, "pretrain"} & set(override.skip) for override in params.overrides if cell.matches(override))
+
+
+def base_method(params: Params, name: str) -> str:
+    base: str = params.recipes.get(name, {}).get("method", name)
+    return base
+
+
+def pretrain_settings(params: Params, cell: Cell) -> PretrainSettings:
+    """Later wins: the method's own recipe, `pretrain`, `recipes.<method>`, `recipes.<name>`, `overrides`."""
+    assert cell.method is not None
+    base = base_method(params, cell.method)
+    method = METHODS[base]
+    layers = [
+        params.pretrain,
+        params.recipes.get(base, {}),
+        params.recipes.get(cell.method, {}),
+        *(override.pretrain for override in params.overrides if cell.matches(override)),
+    ]
+    own = merge(PretrainSettings().model_dump(), method.recipe)
+    merged = merge(own, *layers)
+    merged |= {key: own[key] for key in _methods_own() if merged[key] is None}
+    merged.pop("method", None)
+    if not method.trains:  # how the others train should not make an untrained encoder stale
+        merged = {key: merged[key] for key in ("encoder", "source", "hidden_dim", "dim")}
+    else:
+        merged["loss"] = validate(method.schema, merged["loss"], f"(method {cell.method}) loss").model_dump()
+    return PretrainSettings.model_validate(merged)
+
+
+def check_layers(params: Params) -> None:
+    """Checks every name and every partial section where it stands, even those that no job uses."""
+    datasets, methods = [*DATASETS, *params.folders], [*METHODS, *params.recipes]
+    _check_names("datasets", params.datasets, datasets)
+    _check_names("methods", params.methods, methods)
+    if taken := params.folders.keys() & DATASETS.keys():
+        raise ActuneError(f"folders.{min(taken)}: a public dataset has that name. Choose another.")
+    _check_pretrain_layer(params.pretrain, "pretrain")
+    for name, recipe in params.recipes.items():
+        base = recipe.get("method", name)
+        if not isinstance(base, str) or base not in METHODS:
+            key = f"recipes.{name}.method" if "method" in recipe else f"recipes.{name} (a new name needs `method:`)"
+            raise ActuneError(f"{key}: {unknown('method', base, METHODS)}")
+        if name in METHODS and base != name:
+            raise ActuneError(f"recipes.{name}.method: '{name}' is a method itself. Give the recipe another name.")
+        _check_pretrain_layer({key: value for key, value in recipe.items() if key != "method"}, f"recipes.{name}")
+        validate(METHODS[base].schema, recipe.get("loss", {}), f"recipes.{name}.loss")
+    for position, override in enumerate(params.overrides):
+        where = f"overrides.{position}"
+        _check_names(f"{where}.datasets", override.datasets or [], datasets)
+        _check_names(f"{where}.methods", override.methods or [], methods)
+        _check_override(params, override, where)
+    sides = [*methods, *(f"{m}/{objective}" for m in methods for objective in OBJECTIVES)]
+    for position, question in enumerate(params.tables.questions):
+        _check_names(f"tables.questions.{position}.pairs", [side for pair in question.pairs for side in pair], sides)
+
+
+def _check_names(key: str, names: list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ActuneError(f"{key}: {unknown('name', name, set(known))}")
+
+
+def _check_pretrain_layer(layer: Layer, where: str) -> None:
+    validate(PretrainSettings, {k: v for k, v in layer.items() if v is not None or k not in _methods_own()}, where)
+
+
+def _check_override(params: Params, override: Override, where: str) -> None:
+    if "objectives" in override.finetune:
+        raise ActuneError(f"{where}.finetune.objectives: the list is the same for all jobs. Use `skip: [finetune]`.")
+    for name, allowed in FILTERS_OF_SECTION.items():
+        layer = getattr(override, name)
+        unusable = [f for f in FILTERS_OF_SECTION["finetune"] if f not in allowed and getattr(override, f) is not None]
+        if unusable and (layer or name in override.skip):
+            raise ActuneError(
+                f"{where}: `{name}` cannot differ between {unusable[0]}, only between {', '.join(allowed)}."
+            )
+        if name == "pretrain":
+            _check_pretrain_layer(layer, f"{where}.pretrain")
+        else:
+            validate(type(getattr(params, name)), layer, f"{where}.{name}")

@@ -1,0 +1,1 @@
+"""Private. Finished results: their manifests, whether they are current, and putting them in place."""

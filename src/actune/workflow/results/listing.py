@@ -1,0 +1,29 @@
+"""files.json of a `download` job: the hash of each of the user's images and label tables, as the run found them."""
+
+from pathlib import Path
+
+from actune.data.folders.long_json import Members, dump_json, read_members
+from actune.data.folders.table import FileTable
+from actune.workflow.results.hashing import digest_listing, hash_file, list_images
+
+WHOLE_FOLDER = "0: images"
+
+
+def write_listing(images: Path, tables: list[Path], out: Path) -> None:
+    files = list_images(images)
+    files.set(WHOLE_FOLDER, content=digest_listing(files))
+    for key, table in _keys(tables).items():
+        files.set(key, content=hash_file(table))
+    with (out / "files.json").open("w") as stream:
+        dump_json(Members(files.by_path("content")), stream)
+
+
+def read_listing(folder: Path, tables: list[Path]) -> FileTable:
+    """The images alone."""
+    others = {WHOLE_FOLDER, *_keys(tables)}
+    with (folder / "files.json").open() as stream:
+        return FileTable(name for name, _ in read_members(stream) if name not in others)
+
+
+def _keys(tables: list[Path]) -> dict[str, Path]:
+    return {f"{position}: {table.name}": table for position, table in enumerate(tables, 1)}

@@ -1,0 +1,55 @@
+"""data/weights.json: the revision and hash that each name of public weights stood for when it was first used."""
+
+import json
+from pathlib import Path
+
+from filelock import FileLock
+
+from actune.atomic import write_text
+from actune.data.settings import DownloadSettings
+from actune.errors import ActuneError, check_format
+from actune.models.settings import EncoderSettings
+from actune.workflow.planning.places import ARCHIVES, LOCKS, PINNED_WEIGHTS
+from actune.workflow.results.hashing import hash_file
+
+FORMAT = 1
+Pins = dict[str, dict[str, str | None]]
+
+
+def pin_name(encoder: EncoderSettings) -> str:
+    name = str(encoder.public_weights)
+    return f"{name} for {encoder.architecture}" if name.startswith("torchvision/") else name
+
+
+def read_pins() -> Pins:
+    if not PINNED_WEIGHTS.exists():
+        return {}
+    try:
+        content = json.loads(PINNED_WEIGHTS.read_bytes())
+        check_format(content["format"], FORMAT, PINNED_WEIGHTS)
+        return {
+            name: {"revision": pin["revision"], "sha256": pin["sha256"]} for name, pin in content["weights"].items()
+        }
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
+        raise ActuneError(f"{PINNED_WEIGHTS} is damaged. Restore it from git, or delete it.") from None
+
+
+def fetch_pinned(encoder: EncoderSettings, download: DownloadSettings) -> Path:
+    """The same file as before, even if its publisher has since replaced it."""
+    from actune.models.public_weights import fetch_weights  # requests stays off the path that has nothing to do
+
+    name = pin_name(encoder)
+    with FileLock(LOCKS / "weights.lock"):
+        pins = read_pins()
+        revision = pins.get(name, {}).get("revision")
+        fetched = fetch_weights(str(encoder.public_weights), encoder.architecture, ARCHIVES, download, revision)
+        found = {"revision": fetched.revision, "sha256": hash_file(fetched.file)}
+        if name not in pins:
+            content = {"format": FORMAT, "weights": pins | {name: found}}
+            write_text(PINNED_WEIGHTS, json.dumps(content, indent=2, sort_keys=True) + "\n")
+        elif pins[name]["sha256"] != found["sha256"]:
+            raise ActuneError(
+                f"{fetched.file} is not the file that this workspace has used as {name!r}. Delete it to fetch it "
+                f"again; or, to use it from now on, remove that name from {PINNED_WEIGHTS}."
+            )
+    return fetched.file

@@ -1,0 +1,61 @@
+"""Putting a finished job's folder in place, whole, and without the loss of anything that the user left there."""
+
+import shutil
+from pathlib import Path
+
+from actune.progress import log
+from actune.workflow.planning.job import Job
+from actune.workflow.results.superseded import drop_oldest, retire
+from actune.workflow.results.workspace import Workspace
+
+MEANT_FOR_EDITING = "label_next.csv"
+
+
+def publish(workspace: Workspace, job: Job, out: Path) -> None:
+    arriving = _clear_the_way(job)
+    shutil.move(out, arriving)  # a copy, if the folder is linked to another disk
+    _swap(workspace, job, arriving)
+    drop_oldest(job, workspace.params.runtime.keep_superseded)
+
+
+def bring_back(workspace: Workspace, job: Job, kept: Path) -> None:
+    arriving = _clear_the_way(job)
+    shutil.copytree(kept, arriving)  # so that a kill on the way loses nothing
+    _swap(workspace, job, arriving)
+    shutil.rmtree(kept)
+    drop_oldest(job, workspace.params.runtime.keep_superseded)
+
+
+def _clear_the_way(job: Job) -> Path:
+    """Deals with what a kill may have left. Returns the place for the new folder, beside the present one."""
+    arriving = job.folder.with_name(f".{job.folder.name}.new")
+    shutil.rmtree(arriving, ignore_errors=True)
+    if _leaving(job).exists():
+        retire(job, _leaving(job))
+    job.folder.parent.mkdir(parents=True, exist_ok=True)
+    return arriving
+
+
+def _leaving(job: Job) -> Path:
+    return job.folder.with_name(f".{job.folder.name}.old")
+
+
+def _swap(workspace: Workspace, job: Job, arriving: Path) -> None:
+    _rescue_users_files(workspace, job, arriving)
+    if replaces := job.folder.exists():
+        job.folder.rename(_leaving(job))
+    arriving.rename(job.folder)
+    if replaces:
+        retire(job, _leaving(job))
+
+
+def _rescue_users_files(workspace: Workspace, job: Job, out: Path) -> None:
+    written = (workspace.manifest(job) or {}).get("outputs", {})
+    for path in [path for path in job.folder.rglob("*") if path.is_file()]:
+        name = path.relative_to(job.folder).as_posix()
+        foreign = name not in written and not (out / name).exists()
+        if foreign or (name == MEANT_FOR_EDITING and workspace.hashes(path) != written.get(name)):
+            kept = Path("rescued", name).with_stem(f"{path.stem}-{str(workspace.hashes(path))[:8]}")
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, kept)
+            log.warning("%s is not as actune wrote it, so it is kept as %s", path, kept)

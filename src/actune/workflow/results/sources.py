@@ -1,0 +1,94 @@
+"""Hashes of the source files that a job runs. They count in a checkout, where the user edits them."""
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import NamedTuple
+
+from actune.errors import ActuneError
+from actune.registry import Entry
+from actune.workflow.planning.places import IS_CHECKOUT, PACKAGE
+
+# These shape no result, or only through settings and versions, which are compared by value.
+NEUTRAL = re.compile(
+    r"actune\.(atomic|errors|progress|registry|schema|data\.download|training\.(checkpoints|compiling|guards|monitors)"
+    r"|workflow\.(?!stages\.).*|.*\.settings|.*\.registry)"
+)
+
+
+class _Source(NamedTuple):
+    content: str  # a hash
+    imports: list[str]  # modules, and names in them that may be modules too
+    data_files: list[Path]
+
+
+def source_hashes(entries: Iterable[Entry]) -> dict[str, str]:
+    """Of the entries' modules and all that they import from the package. Empty for an installed package."""
+    if not IS_CHECKOUT:
+        return {}
+    hashes: dict[Path, str] = {}
+    pending = [entry.code.partition(":")[0] for entry in entries if entry.code]
+    seen = set()
+    while pending:
+        module = pending.pop()
+        if module in seen or not module.startswith("actune.") or NEUTRAL.fullmatch(module):
+            continue
+        seen.add(module)
+        if path := _file_of(module):
+            source = _read(path)
+            hashes[path] = source.content
+            hashes |= {file: _short_hash(file.read_text(encoding="utf-8")) for file in source.data_files}
+            pending += source.imports
+    return {path.relative_to(PACKAGE).as_posix(): hashes[path] for path in sorted(hashes)}
+
+
+def _file_of(module: str) -> Path | None:
+    place = PACKAGE.parent.joinpath(*module.split("."))
+    return next((path for path in (place.with_suffix(".py"), place / "__init__.py") if path.is_file()), None)
+
+
+@cache
+def _read(path: Path) -> _Source:
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise ActuneError(f"{path}, line {error.lineno}: {error.msg}.") from None
+    package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+    imports, data_files = [], []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                imports += [alias.name for alias in names]
+            case ast.ImportFrom(module=module, names=names, level=level):
+                parent = resolve_name("." * level + (module or ""), package)
+                imports += [parent, *(f"{parent}.{alias.name}" for alias in names)]
+            case ast.Call(func=ast.Attribute(attr="with_name"), args=[ast.Constant(value=str(name))]):
+                data_files.append(path.with_name(name))  # as in Path(__file__).with_name("page.html")
+    return _Source(_short_hash(" ".join(_meaning(tree))), imports, [file for file in data_files if file.is_file()])
+
+
+def _meaning(value: object) -> Iterator[str]:
+    """A syntax tree without comments, docstrings and layout. `ast.dump` differs between versions of Python."""
+    match value:
+        case ast.Expr(value=ast.Constant(value=str())):
+            return
+        case ast.AST():
+            yield f"{type(value).__name__}("
+            for name, field in ast.iter_fields(value):
+                if field is not None and field != []:
+                    yield name
+                    yield from _meaning(field)
+            yield ")"
+        case list():
+            for item in value:
+                yield from _meaning(item)
+        case _:
+            yield repr(value)
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,112 @@
+"""A workspace's plan and results, and the one idea of "up to date"."""
+
+from fnmatch import fnmatch
+from pathlib import Path
+
+from filelock import FileLock
+
+from actune.errors import ActuneError, unknown
+from actune.workflow.planning.job import Job
+from actune.workflow.planning.params import read_params
+from actune.workflow.planning.places import LOCKS
+from actune.workflow.planning.plan import plan
+from actune.workflow.results.comparing import differences, explain
+from actune.workflow.results.hashing import FileHashes, digest
+from actune.workflow.results.manifests import Identity, Manifest, read_manifest
+from actune.workflow.results.pinned_weights import pin_name, read_pins
+from actune.workflow.results.settings_history import flatten
+from actune.workflow.results.sources import source_hashes
+
+OUTSIDE = "files outside the workspace's jobs"
+
+
+class Workspace:
+    """The workspace in the current directory. All its paths are relative, so that it can be moved."""
+
+    def __init__(self) -> None:
+        self.params = read_params(Path("params.yaml"))
+        self.jobs = plan(self.params)
+        self.hashes = FileHashes()
+        self._outside: dict[str, dict[str, str | None]] = {}
+        self._listed: set[str] = set()
+
+    def job(self, name: str) -> Job:
+        if name not in self.jobs:
+            raise ActuneError(unknown("job", name, self.jobs, listed_by="actune status"))
+        return self.jobs[name]
+
+    def log_file(self, job: Job) -> Path:
+        return Path("logs", self.params.name, f"{job.name}.log")
+
+    def manifest(self, job: Job) -> Manifest | None:
+        return read_manifest(job.folder)
+
+    def keep_listings(self, but: str | None = None) -> None:
+        """Within an engine's run, only its `download` job looks at the user's folder.
+
+        Otherwise a photograph that arrives meanwhile would make each later job repeat all before it.
+        """
+        self._listed = {name for name, job in self.jobs.items() if job.stage == "download" and name != but}
+
+    def outside_hashes(self, job: Job) -> dict[str, str | None]:
+        if job.name not in self._outside:
+            found: dict[str, str | None] = {}
+            for position, path in enumerate(job.outside):
+                if path.is_dir():
+                    found[f"{position}: images"] = self.hashes.of_images(path)
+                elif path.exists():
+                    found[f"{position}: {path.name}"] = self.hashes(path)
+                else:
+                    raise ActuneError(f"{path}, which params.yaml names, does not exist.")
+            self._outside[job.name] = found
+        return self._outside[job.name]
+
+    def identity(self, job: Job, listed: str | None = None) -> Identity:
+        """All that the job's result depends on. Its inputs must have been built. `listed` stands for its `outside`."""
+        inputs = {OUTSIDE: listed or digest(self.outside_hashes(job))} if job.outside else {}
+        for source in job.inputs.values():
+            if patterns := source.reads.split():
+                outputs = (self.manifest(self.jobs[source.job]) or {}).get("outputs", {})
+                read = [name for name in outputs if any(fnmatch(name, pattern) for pattern in patterns)]
+                inputs[source.job] = digest({name: outputs[name] for name in read})
+        return {
+            "settings": {"skipped": True} if job.skipped else flatten(job.settings),
+            "inputs": inputs,
+            "records": self.records(job),
+            "declared_versions": {title: entry.version for title, entry in job.entries.items()},
+            "sources": source_hashes(job.entries.values()),
+        }
+
+    def records(self, job: Job) -> dict[str, str | None]:
+        if job.saved_splits:
+            return {job.saved_splits.as_posix(): self.hashes(job.saved_splits)}
+        if job.starts_from and (pin := read_pins().get(name := pin_name(job.starts_from))):
+            return {f"weights {name}": pin["sha256"]}
+        return {}
+
+    def why_stale(self, job: Job, folder: Path | None = None) -> str | None:
+        """None if the job's result, or else the one in `folder`, is current, given its inputs as they now are."""
+        folder = folder or job.folder
+        manifest = read_manifest(folder)
+        if manifest is None:
+            return "its manifest is missing or damaged" if folder.exists() else "not run yet"
+        listed = manifest["inputs"].get(OUTSIDE) if job.name in self._listed else None
+        if reason := explain(differences(manifest, self.identity(job, listed), job), job):
+            return reason
+        for name, expected in manifest["outputs"].items():
+            if self.hashes(folder / name) != expected:
+                return f"output missing or damaged: {name}"
+        return None
+
+    def status(self) -> dict[str, str | None]:
+        """For each job, why it is stale, or None."""
+        reasons: dict[str, str | None] = {}
+        for name, job in self.jobs.items():
+            waiting = next((source.job for source in job.inputs.values() if reasons[source.job]), None)
+            reasons[name] = self.why_stale(job) or (waiting and f"waits for {waiting}")
+        self.hashes.save()
+        return reasons
+
+
+def job_lock(folder: Path) -> FileLock:
+    return FileLock(LOCKS / f"{folder.as_posix().replace('/', '-')}.lock")

@@ -1,0 +1,1 @@
+"""Private. A workspace's own files: init, presets and upgrade."""

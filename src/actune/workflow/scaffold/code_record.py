@@ -1,0 +1,31 @@
+"""pipeline/code.txt. DVC sees only the workspace, so there this file stands in for the installed package."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from actune.atomic import write_text
+from actune.data.datasets.registry import DATASETS
+from actune.evaluation.registry import PROTOCOLS
+from actune.losses.registry import METHODS
+from actune.models.backbones.registry import ARCHITECTURES
+from actune.registry import Entry
+from actune.training.objectives.registry import OBJECTIVES
+from actune.workflow.planning.stages import STAGES
+from actune.workflow.results.hashing import digest
+from actune.workflow.results.sources import source_hashes
+from actune.workflow.scaffold.files import CODE_RECORD
+
+
+def all_entries() -> dict[str, Entry]:
+    registries = (STAGES, DATASETS, METHODS, ARCHITECTURES, OBJECTIVES, PROTOCOLS)
+    return {title: entry for registry in registries for title, entry in registry.select(*registry).items()}
+
+
+def record_code(root: Path = Path()) -> None:
+    if (record := root / CODE_RECORD).exists():
+        entries = all_entries()
+        versions = {title: entry.version for title, entry in entries.items()}
+        text = digest([versions, source_hashes(entries.values())]) + "\n"
+        if record.read_text() != text:
+            with suppress(PermissionError):  # someone else's workspace can still be looked at
+                write_text(record, text)

@@ -1,0 +1,88 @@
+"""What `actune inspect` and `actune init --images` do with a user's folder."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from actune.data.folders.sheets import BadTable
+from actune.data.folders.survey import Problem, Survey, survey_folder
+from actune.data.settings import FolderSettings
+from actune.errors import ActuneError
+from actune.schema import validate
+from actune.workflow.execution.runner import available_cores
+from actune.workflow.planning.places import TEMPLATE
+from actune.workflow.scaffold.presets import preset_text
+
+TEXT_SETTINGS = ("path_column", "label_column", "sheet", "separator", "encoding")
+
+
+def folder_settings(images: Path, labels: Path | None, assignments: list[str] | None) -> FolderSettings:
+    values: dict[str, Any] = {
+        "images": str(images.expanduser().resolve()),
+        "labels": [str(labels.expanduser().resolve())] if labels else [],
+        "folders_are_classes": not labels,
+    }
+    for assignment in assignments or []:
+        key, _, text = assignment.partition("=")
+        try:
+            values[key] = text.replace("\\t", "\t") if key in TEXT_SETTINGS else json.loads(text.lower())
+        except ValueError:
+            values[key] = text
+    return validate(FolderSettings, values)
+
+
+def run_audit(folder: FolderSettings) -> Survey:
+    """A fault that prevents the audit, such as a label table that cannot be read, is its one finding."""
+    try:
+        return survey_folder(folder, available_cores())
+    except BadTable as error:
+        return Survey(problems=[Problem(str(error.path), error.reason, stops_training=True)])
+    except ActuneError as error:
+        return Survey(problems=[Problem(folder.images, str(error), stops_training=True)])
+
+
+def _classes(survey: Survey) -> dict[str, int]:
+    return dict(sorted((name, count) for name, count in survey.files.items() if name is not None))
+
+
+def audit_json(survey: Survey) -> str:
+    problems = [vars(problem) for problem in survey.problems]
+    return json.dumps({"classes": _classes(survey), "unlabelled": survey.files[None], "problems": problems}, indent=2)
+
+
+def audit_text(survey: Survey) -> str:
+    lines = [f"{count:8,}  {name}" for name, count in _classes(survey).items()]
+    lines += [f"{survey.files[None]:8,}  (no label)"] if survey.files else []
+    for title, stops in [("Worth a look:", False), ("These stop training:", True)]:
+        if problems := [problem for problem in survey.problems if problem.stops_training == stops]:
+            lines += [title, *(f"  {problem.path}: {problem.reason}" for problem in problems)]
+    if survey.blockers:
+        lines.append(
+            "Correct them, or give a setting that is named above, or skip_unreadable=true: as --set KEY=VALUE here, "
+            "or under `folders` in params.yaml."
+        )
+    # A file's name may hold control characters, which a terminal would obey.
+    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+
+
+def params_for(folder: FolderSettings, survey: Survey, preset: str | None) -> str:
+    """With a preset, its methods and epochs on these images; otherwise a contest that suits them."""
+    if survey.pictures.total() < 2:
+        raise ActuneError("No workspace was made.")
+    yaml = YAML()
+    yaml.width = 4096
+    params = yaml.load(preset_text(preset) if preset else TEMPLATE / "pipeline" / "own-images.yaml")
+    if preset:
+        params.update(datasets=["images"], folders={"images": {}}, select={"datasets": ["images"]})
+        params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
+    else:
+        from actune.workflow.scaffold.autoconfig import suit_params
+
+        suit_params(params, Path(folder.images), survey, print)
+    params["folders"]["images"].update(folder.model_dump(exclude_defaults=True))
+    text = io.StringIO()
+    yaml.dump(params, text)
+    return text.getvalue()

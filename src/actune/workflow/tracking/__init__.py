@@ -1,0 +1,1 @@
+"""Private. Recording jobs in MLflow, through an outbox on disk."""

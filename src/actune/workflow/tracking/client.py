@@ -1,0 +1,141 @@
+"""One MLflow run per job. No other module imports mlflow."""
+
+import logging
+import os
+import re
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from actune.workflow.planning.places import LOCKS, STATE
+from actune.workflow.tracking.moving import DATABASE
+
+# MLflow's own retries would wait four minutes for a server that is down, and could create a run twice.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+KEY_TAG = "actune.record"
+
+
+def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
+    """Brings the record's run up to date, and fills in `address`. Sending again, after any failure, doubles nothing."""
+    client = _connect(os.environ.get("MLFLOW_TRACKING_URI") or _local_database())
+    run = client.get_run(address["run_id"]) if address["run_id"] else _open_run(client, record, address["record"])
+    run_id = run.info.run_id
+    address |= {"run_id": run_id, "experiment_id": run.info.experiment_id}
+    for epoch in record["epochs"][int(run.data.metrics.get("epoch", 0)) :]:
+        step = int(epoch["values"]["epoch"])
+        client.log_batch(run_id, [Metric(name, value, epoch["time"], step) for name, value in epoch["values"].items()])
+    if record["status"] == "RUNNING":
+        return
+    scores = {name: value for name, value in record["scores"].items() if name not in run.data.metrics}
+    client.log_batch(
+        run_id,
+        [Metric(name, value, record["ended"], 0) for name, value in scores.items()],
+        tags=[RunTag(name, value) for name, value in record["tags"].items()],
+    )
+    if record["status"] == "FINISHED":
+        client.log_artifacts(run_id, str(folder / "artifacts"))
+        if (folder / "model").exists():
+            address["model_uri"] = _log_model(client, run, folder / "model")
+    client.set_terminated(run_id, record["status"], record["ended"])
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the server answered, and would not take what it was sent."""
+    if isinstance(error, MlflowException):
+        return 400 <= error.get_http_status_code() < 500 or bool(re.search(r"error code 4\d\d", error.message))
+    return 400 <= getattr(getattr(error, "response", None), "status_code", 0) < 500
+
+
+def describe_model(folder: Path) -> None:
+    """Makes a model's folder an MLflow model as it stands, with nothing pickled."""
+    from mlflow import pyfunc
+    from mlflow.models import Model
+
+    model = Model(model_uuid=None)
+    model.utc_time_created = ""  # so that the same weights give the same bytes
+    pyfunc.add_to_model(model, loader_module="actune.serving.pyfunc", data=".")
+    model.save(folder / "MLmodel")
+    requirements = "# Also actune itself, installed from its source.\nmlflow\nsafetensors\ntorch\ntorchvision\n"
+    (folder / "requirements.txt").write_text(requirements)
+
+
+@cache
+def _connect(uri: str) -> MlflowClient:
+    with FileLock(LOCKS / "mlflow.lock"):  # processes that set up a database at the same moment crash
+        return MlflowClient(uri)
+
+
+def _local_database() -> str:
+    with FileLock(LOCKS / "mlflow.lock"):
+        if not DATABASE.exists():  # made aside, since MLflow cannot open one that it was killed while making
+            shutil.rmtree(aside := STATE / "new-database", ignore_errors=True)
+            (draft := aside / str(os.getpid())).mkdir(parents=True)
+            MlflowClient(f"sqlite:///{draft.absolute() / DATABASE}")
+            shutil.move(draft / DATABASE, DATABASE)
+            shutil.rmtree(aside)
+    return f"sqlite:///{DATABASE.absolute()}"
+
+
+def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
+    experiment_id = _experiment(client, record["experiment"])
+    run = _find(client, experiment_id, key)
+    if run is None:
+        tags = {KEY_TAG: key, "folder": record["folder"], "mlflow.source.name": f"actune run {record['name']}"}
+        tags |= record["tags"] | _links(client, experiment_id, record["upstream"])
+        run = client.create_run(experiment_id, record["started"], tags, record["name"])
+    else:
+        client.update_run(run.info.run_id, status="RUNNING")
+    params = [Param(re.sub(r"[^\w. -]+", "_", name), str(value)[:6000]) for name, value in record["params"].items()]
+    client.log_batch(run.info.run_id, params=params)
+    return run
+
+
+def _find(client: MlflowClient, experiment_id: str, key: str) -> Run | None:
+    return next(iter(client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")), None)
+
+
+def _links(client: MlflowClient, experiment_id: str, upstream: dict[str, Any]) -> dict[str, str]:
+    tags, lines = {}, []
+    for role, source in upstream.items():
+        if not source["run_id"] and (late := _find(client, experiment_id, source["record"])):
+            source = source | {"run_id": late.info.run_id, "experiment_id": experiment_id}
+        if source["run_id"]:
+            tags[f"upstream.{role}"] = source["run_id"]
+            lines.append(f"- [{source['job']}](#/experiments/{source['experiment_id']}/runs/{source['run_id']})")
+    return tags | {"mlflow.note.content": "\n".join(["Made from:", "", *lines])[:8000]} if lines else {}
+
+
+def _experiment(client: MlflowClient, name: str) -> str:
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        with FileLock(LOCKS / "mlflow.lock"):
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                # Tells the UI that the experiment holds training runs, not traces.
+                return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return str(experiment.experiment_id)
+
+
+def _log_model(client: MlflowClient, run: Run, folder: Path) -> str:
+    """Returns the address that `mlflow.pyfunc.load_model` takes."""
+    run_id, experiment_id = run.info.run_id, run.info.experiment_id
+    begun = client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'")
+    model = begun[0] if begun else client.create_logged_model(experiment_id, "model", source_run_id=run_id)
+    client.log_model_artifacts(model.model_id, str(folder))
+    if not (outputs := client.get_run(run_id).outputs) or not outputs.model_outputs:
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+    client.finalize_logged_model(model.model_id, "READY")
+    return f"models:/{model.model_id}"

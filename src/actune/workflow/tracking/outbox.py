@@ -1,0 +1,180 @@
+"""What MLflow should know of a job. A record waits on disk until it has been delivered, so no job needs a server."""
+
+import json
+import os
+import shutil
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+from filelock import FileLock, Timeout
+
+from actune.atomic import write_text
+from actune.errors import check_format
+from actune.evaluation.rows import Row
+from actune.progress import log
+from actune.workflow.planning.job import Job
+from actune.workflow.planning.places import STATE
+from actune.workflow.results.manifests import Identity
+from actune.workflow.results.workspace import Workspace, job_lock
+
+FORMAT = 1
+OUTBOX = STATE / "outbox"
+MOST_LINKS = 40  # a tag holds 8,000 characters; cells.csv lists every run behind the tables
+PAUSE_PER_SECOND_LOST = 20  # so a server that hangs takes a twentieth of a job's time at most
+
+
+class Record:
+    """`content` is the run as it should be; `address` is where MLflow keeps it, as far as is known."""
+
+    next_attempt: ClassVar[float] = 0
+
+    def __init__(self, key: str, content: dict[str, Any]) -> None:
+        self.folder, self.content = OUTBOX / key, content
+        self.address: dict[str, str | None] = {"record": key, "run_id": None, "experiment_id": None}
+        self.warned = False
+
+    def log_history(self, history: list[dict[str, float]]) -> None:
+        epochs = self.content["epochs"]
+        epochs += [{"time": _now(), "values": row} for row in history[len(epochs) :]]
+        self.save()
+        self.deliver()
+
+    def log_results(self, rows: list[Row], artifacts: list[Path], model: Path | None, device: str) -> None:
+        draws = defaultdict(list)
+        for row in rows:
+            shots = f"{row.shots}_shots" if row.shots and row.protocol != "finetune" else ""
+            draws["/".join(filter(None, [row.protocol or "encoder", shots, row.metric]))].append(row.value)
+        (self.folder / "artifacts").mkdir(exist_ok=True)
+        for path in artifacts:  # copies, since the job may be run again before they are delivered
+            shutil.copyfile(path, self.folder / "artifacts" / path.name)
+        if model:
+            shutil.copytree(model, self.folder / "model", dirs_exist_ok=True)
+        self.content["scores"] = {name: fmean(values) for name, values in draws.items()}
+        self.content["tags"]["device"] = device
+
+    def end(self, status: str) -> None:
+        self.content |= {"status": status, "ended": _now()}
+        self.save()
+
+    def save(self) -> None:
+        write_text(self.folder / "record.json", json.dumps(self.content))
+
+    def deliver(self) -> bool:
+        from actune.workflow.tracking.client import is_refusal, send  # MLflow stays off the path that has nothing to do
+
+        if (started := time.monotonic()) < Record.next_attempt:
+            return False
+        try:
+            send(self.content, self.folder, self.address)
+        except Exception as error:  # its stores raise the errors of requests, SQLAlchemy, boto and more
+            if not is_refusal(error):  # which concerns this record alone
+                Record.next_attempt = time.monotonic() + PAUSE_PER_SECOND_LOST * (time.monotonic() - started)
+            if not self.warned:
+                log.warning("MLflow failed, so its records wait in %s for a later command: %.300s", OUTBOX, error)
+            self.warned = True
+            return False
+        return True
+
+    def discard(self) -> None:
+        (self.folder / "record.json").unlink()
+        shutil.rmtree(self.folder)
+
+
+@contextmanager
+def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path) -> Iterator[Record]:
+    """The record whose key lies in `scratch`, beside the checkpoint, or else a new one. Needs the job's lock."""
+    if not (scratch / "record").exists():
+        write_text(scratch / "record", uuid.uuid4().hex)
+    key = (scratch / "record").read_text()
+    for earlier in waiting():
+        if earlier.content["folder"] == str(job.folder) and earlier.folder.name != key:
+            _deliver_left_over(earlier)
+    tags = {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
+    upstream = {
+        role: {"job": source.job, **address}
+        for role, source in list(job.inputs.items())[-MOST_LINKS:]
+        if (address := (workspace.manifest(workspace.jobs[source.job]) or {}).get("mlflow"))
+    }
+    content = {
+        "format": FORMAT,
+        "for_server": _uses_server(),
+        "experiment": workspace.params.name,
+        "name": job.name,
+        "folder": str(job.folder),
+        "started": _now(),
+        "status": "RUNNING",
+        "params": identity["settings"],
+        "tags": tags | {"stage": job.stage, "host": os.uname().nodename},
+        "upstream": upstream,
+        "epochs": [],
+        "scores": {},
+    }
+    record = Record(key, content)
+    record.save()
+    record.deliver()
+    try:
+        yield record
+    except BaseException as error:
+        with suppress(OSError):  # the disk may be full
+            record.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            if record.address["run_id"] and record.deliver():
+                record.discard()
+        raise
+
+
+def waiting() -> list[Record]:
+    """The oldest first, so that a run arrives before those that link to it."""
+    records = []
+    for path in OUTBOX.glob("*/record.json"):
+        with suppress(FileNotFoundError, json.JSONDecodeError):  # just delivered, or cut short by a power failure
+            content = json.loads(path.read_text())
+            check_format(content["format"], FORMAT, path)
+            records.append(Record(path.parent.name, content))
+    return sorted(records, key=lambda record: record.content["started"])
+
+
+def deliver_waiting() -> None:
+    """Delivers the records of jobs that are not running, and writes their addresses into the manifests."""
+    warned = False
+    for listed in waiting():
+        with suppress(Timeout, FileNotFoundError), _lock_of(listed).acquire(blocking=False):
+            # It may have changed before the lock was ours.
+            record = Record(listed.folder.name, json.loads((listed.folder / "record.json").read_text()))
+            record.warned = warned
+            _deliver_left_over(record)
+            warned = record.warned
+
+
+def _lock_of(record: Record) -> FileLock:
+    return job_lock(Path(record.content["folder"]))
+
+
+def _deliver_left_over(record: Record) -> None:
+    if record.content["for_server"] != _uses_server():  # a team's record must not end in a private database
+        return
+    if record.content["status"] == "RUNNING":
+        record.end("KILLED")
+    if record.deliver():
+        note_address(Path(record.content["folder"]), record)
+        record.discard()
+
+
+def note_address(folder: Path, record: Record) -> None:
+    with suppress(FileNotFoundError, json.JSONDecodeError):
+        manifest = json.loads((folder / "manifest.json").read_text())
+        if manifest.get("mlflow", {}).get("record") == record.address["record"]:
+            write_text(folder / "manifest.json", json.dumps(manifest | {"mlflow": record.address}, indent=2) + "\n")
+
+
+def _uses_server() -> bool:
+    return bool(os.environ.get("MLFLOW_TRACKING_URI"))
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,39 @@
+"""Images and networks to test with."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from actune.data.datasets.fashion_mnist import read_idx
+from actune.data.imageset import ImageSet
+from actune.models.network import Network
+from actune.models.settings import EncoderSettings
+
+FASHION = Path(__file__).parents[1] / "data" / "fashion-mini"
+
+
+def fashion(count, start=0):
+    grey = read_idx(FASHION / "train-images-idx3-ubyte.gz")[start : start + count]
+    labels = read_idx(FASHION / "train-labels-idx1-ubyte.gz")[start : start + count]
+    return ImageSet(np.repeat(grey[..., None], 3, -1), labels.astype(np.int64), list("0123456789"))
+
+
+def tiny_network():
+    return Network(EncoderSettings(architecture="small", width=4), 28)
+
+
+def picture(seed, size=(24, 20), tint=None):
+    """Smooth random colours; with a `tint` of 0, 1 or 2, mostly red, green or blue."""
+    pixels = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+    if tint is not None:
+        pixels //= 3
+        pixels[..., tint] += 160
+    return Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC)
+
+
+def save_pictures(root, paths, first_seed=0):
+    for seed, path in enumerate(paths, first_seed):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        picture(seed).save(root / path, "PNG")
+    return root
