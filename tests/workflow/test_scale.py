@@ -16,7 +16,19 @@ from actune.workflow.execution.gpus import lease, visible_gpus
 from actune.workflow.scaffold.create import create_workspace
 from actune.workflow.scaffold.presets import preset_text
 
-from helpers import FINETUNE, PRETRAIN, SNAKEMAKE, build, command, edit_params, mlflow, run_ids, started, wait_until
+from helpers import (
+    FINETUNE,
+    ONE_CHAIN,
+    PRETRAIN,
+    SNAKEMAKE,
+    build,
+    command,
+    edit_params,
+    mlflow,
+    run_ids,
+    started,
+    wait_until,
+)
 
 TWO_NODES_HERE = """
 import subprocess, sys
@@ -109,12 +121,36 @@ def test_snakemake_runs_no_more_jobs_than_there_are_gpus(tmp_path, monkeypatch):
     assert re.findall(r"\] (starting|finished)", printed) == ["starting", "finished"] * 2
 
 
-@pytest.mark.skipif(not os.environ.get("ACTUNE_TEST_SLURM"), reason="opt-in: see scripts/one_node_slurm.sh")
+needs_slurm = pytest.mark.skipif(
+    not os.environ.get("ACTUNE_TEST_SLURM"), reason="opt-in: see scripts/one_node_slurm.sh"
+)
+THROUGH_SLURM = (
+    *("snakemake", "--profile", "profiles/slurm", "all"),
+    *("--slurm-status-command", "squeue", "--slurm-no-account"),  # this cluster has no accounting
+    *("--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "3"),
+)
+
+
+def slurm_jobs(fields):
+    return subprocess.check_output(["squeue", "--states=all", "--noheader", f"--format={fields}"], text=True)
+
+
+@needs_slurm
 def test_the_smoke_preset_runs_through_slurm(tmp_path):
     create_workspace(tmp_path, preset_text("smoke"))
-    without_accounting = ("--slurm-status-command", "squeue", "--slurm-no-account")
-    impatient = ("--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "3")
-    printed = command(tmp_path, "snakemake", "--profile", "profiles/slurm", *without_accounting, *impatient, "all")
-    jobs = subprocess.check_output(["squeue", "--states=all", "--noheader", "--format=%T %c %m %l"], text=True)
+    printed, jobs = command(tmp_path, *THROUGH_SLURM), slurm_jobs("%T %c %m %l")
     assert "report.html" in printed and jobs.count("COMPLETED") >= 12 and "COMPLETED 8 16000M 1-00:00:00" in jobs
     assert "stale" not in command(tmp_path, "actune", "status")
+
+
+@needs_slurm
+def test_a_job_that_reaches_slurms_time_limit_resumes(tmp_path, monkeypatch):
+    create_workspace(tmp_path, preset_text("smoke"))
+    edit_params(tmp_path, ONE_CHAIN | {"pretrain.epochs": 10**6})
+    monkeypatch.chdir(tmp_path)
+    build("cache/fashion-mini-s0")
+    log = tmp_path / f"logs/smoke/{PRETRAIN}.log"
+    with started(tmp_path, *THROUGH_SLURM, "--set-resources", "pretrain:runtime=1") as engine:
+        wait_until(lambda: log.exists() and "resuming after epoch" in log.read_text(), engine)
+    assert "TIMEOUT" in slurm_jobs("%T")
+    subprocess.run(["scancel", "--me"], check=True)
