@@ -13,11 +13,15 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import torch
+import torchvision
 from safetensors.numpy import load_file
 
+from actune.data.datasets.registry import DATASETS
 from actune.losses.registry import METHODS
 from actune.models.backbones.registry import ARCHITECTURES
 from actune.training.objectives.registry import OBJECTIVES
@@ -25,25 +29,29 @@ from actune.workflow.execution.runner import run_job, with_inputs
 from actune.workflow.results.scores import read_scores
 from actune.workflow.results.workspace import Workspace
 
+import miniatures
 from samples import picture
 
 GOLDEN = Path(__file__).with_name("golden.json")
 # Other processors round differently, which a few small steps do not magnify much.
 RELATIVE, ABSOLUTE = 2e-3, 1e-4
+DOWNLOADED = [name for name, dataset in DATASETS.items() if dataset.files]
 METHODS_THAT_TRAIN = [name for name, method in METHODS.items() if method.trains]
 
 
-def params():
+def params(download):
     others = [name for name in ARCHITECTURES if name != "small"]
     recipes = {name: {"method": "random", "encoder": {"architecture": name, "stem": "imagenet"}} for name in others}
     recipes |= {"fast": {"method": "act", "optimizer": "muon", "whiten_first_layer": True, "early_size": 8}}
     recipes |= {f"g_{g}": {"method": "act", "loss": {"g": g}} for g in ("split", "dataset")}
     recipes |= {"act": {"optimizer": "adam", "loss": {"slice_size": 16}}, "wmse": {"loss": {"slice_size": 16}}}
+    recipes |= {"pretrained": {"encoder": {"architecture": "resnet18", "stem": "imagenet", "weights": "start.pth"}}}
     methods = list(dict.fromkeys(["random", *METHODS_THAT_TRAIN, *recipes]))
     small = {"epochs": 2, "batch_size": 32, "warmup_steps": 0, "lr": 1e-3}
     return {
         "name": "golden",
-        "datasets": ["fashion-mini", "own"],
+        "datasets": ["fashion-mini", "own", *DOWNLOADED],
+        "download": download,
         "methods": methods,
         "seeds": [0],
         "folders": {"own": {"images": "photos"}},
@@ -58,6 +66,7 @@ def params():
         "overrides": [
             {"methods": [name for name in methods if name != "random"], "skip": ["evaluate", "finetune"]},
             {"datasets": ["own"], "methods": [name for name in methods if name != "random"], "skip": ["pretrain"]},
+            {"datasets": DOWNLOADED, "data": {"val_size": 2}, "skip": ["pretrain"]},
             {"datasets": ["own"], "skip": ["evaluate", "finetune"]},
         ],
         "select": {"datasets": ["own"]},
@@ -70,7 +79,11 @@ def measure(only=None):
     for number in range(45):
         (folder := Path("photos", ["red", "green", "unlabelled"][number % 3])).mkdir(parents=True, exist_ok=True)
         picture(number, tint=number % 3).save(folder / f"{number}.png")
-    Path("params.yaml").write_text(json.dumps(params()))
+    torch.manual_seed(0)
+    torch.save(torchvision.models.resnet18().state_dict(), "start.pth")
+    (mirror := Path("mirror").absolute()).mkdir()
+    download = miniatures.publish(SimpleNamespace(folder=mirror, url=str(mirror)), *DOWNLOADED)
+    Path("params.yaml").write_text(json.dumps(params(download)))
     workspace = Workspace()
     run_job(workspace, only or "tables")
     found = {}

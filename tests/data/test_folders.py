@@ -134,7 +134,12 @@ def test_saved_splits_open_however_they_are_laid_out_and_damage_is_named(tmp_pat
     swapped = json.dumps(json.loads(saved.read_text())).replace('"val"', '"x"').replace('"test"', '"val"')
     saved.write_text(swapped.replace('"x"', '"test"'))
     assert prepare(root)[0]["paths"] == before | {"val": before["test"], "test": before["val"]}
-    for text, error in [(swapped[:-30], "is damaged"), ("", "is damaged"), ('{"format": 2}', "version 2")]:
+    for text, error in [
+        (swapped[:-30], "is damaged"),
+        ("", "is damaged"),
+        ("[]", "is damaged"),
+        ('{"format": 2}', "version 2"),
+    ]:
         saved.write_text(text)
         with pytest.raises(ActuneError, match=error):
             prepare(root)

@@ -111,6 +111,22 @@ def test_in_a_checkout_release_1s_results_are_current_until_their_code_is_edited
     assert fork.stale() == {PRETRAIN: "code changed: losses/act.py"}
 
 
+def test_in_a_checkout_release_1s_checkpoint_does_not_resume_under_an_edited_loss(tmp_path):
+    fork = Fork(unpack("release-1.tar.xz", "killed", tmp_path))
+    fork.run("status")
+    fork.replace("losses/act.py", "distance + self.weight", "2 * distance + self.weight")
+    printed = fork.run("run", PRETRAIN)
+    assert "epoch 1/30" in printed and "`actune accept` would resume" in printed
+
+
+def test_a_checkpoint_that_is_not_recognised_is_named_and_kept(tmp_path):
+    root = unpack("release-1.tar.xz", "killed", tmp_path)
+    [attempt] = root.glob(f".actune/scratch/results/smoke/{PRETRAIN}/*")
+    foreign = attempt.rename(attempt.with_name("0" * 16))
+    assert f"{foreign.name}/checkpoint.pt is from other settings" in command(root, "actune", "run", PRETRAIN)
+    assert (foreign / "checkpoint.pt").exists()
+
+
 def test_release_1s_saved_splits_count_as_an_input(tmp_path):
     root = unpack("release-1.tar.xz", "own", tmp_path)
     splits, expected = root / "data/splits/images.json", {"prepare/images": "inputs changed: data/splits/images.json"}

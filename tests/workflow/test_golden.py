@@ -22,10 +22,7 @@ def test_results_are_those_recorded_for_their_versions(tmp_path, monkeypatch):
 
 
 def test_every_entry_has_golden_values():
-    covered = RECORDED["tables"]["versions"]
-    # The readers' tests compare every pixel and label, and `pretrained` only copies.
-    exempt = {title for title in all_entries() if title.startswith("dataset ")} | {"method pretrained"}
-    assert all_entries().keys() - exempt <= covered.keys()
+    assert RECORDED["tables"]["versions"].keys() == all_entries().keys()
 
 
 @pytest.mark.parametrize("raised", [False, True])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from helpers import (
     edit_params,
     recomputed,
     run_ids,
+    stale,
     started,
     wait_until,
 )
@@ -67,6 +69,28 @@ def test_in_a_checkout_a_job_is_stale_after_an_edit_to_the_code_that_it_runs(roo
     assert fork.run("accept") == f"{PRETRAIN}: accepted\n" and fork.stale().keys() == {"tables"}
     fork.append("losses/helper.py", "SCALE = 2")
     assert fork.stale()[PRETRAIN] == "code changed: losses/helper.py"
+
+
+def test_pointing_a_method_at_another_class_outdates_it(root):
+    fork = Fork(root)
+    fork.replace("losses/registry.py", 'act:Act",', 'act:ActPlain",')
+    assert fork.stale() == {PRETRAIN: "code changed: method act"}
+
+
+def test_accept_keeps_the_superseded_results_of_the_same_code_only(root):
+    fork = Fork(root)
+
+    def comes_back(rate):
+        edit_params(root, {"pretrain.lr": rate})
+        return "will come back" in fork.run("status")
+
+    fork.replace("losses/act.py", "distance + self.weight", "2 * distance + self.weight")
+    for rate in (0.1, 0.2):
+        edit_params(root, {"pretrain.lr": rate})
+        fork.run("run", PRETRAIN)
+    fork.append("losses/act.py", "EDITED = True")
+    fork.run("accept")
+    assert comes_back(0.1) and not comes_back(3e-3)
 
 
 def test_an_installed_package_outdates_only_what_has_a_new_version_and_says_why(root):
@@ -120,14 +144,17 @@ def test_unfinished_training_survives_an_upgrade_and_an_accepted_edit(root):
     edit_params(root, {"pretrain.epochs": 100_000})
     checkout, installed = Fork(root), Fork(root, installed=True)
     train_a_little(checkout)
+    [abandoned] = root.glob(f".actune/scratch/results/smoke/{PRETRAIN}/*")
+    checkout.replace("losses/act.py", "distance + self.weight", "2 * distance + self.weight")
+    train_a_little(checkout)
+    [wanted] = set(abandoned.parent.iterdir()) - {abandoned}
     checkout.append("losses/act.py", "EDITED = True")
-    [first_attempt] = root.glob(f".actune/scratch/results/smoke/{PRETRAIN}/*")
     printed = train_a_little(checkout)
     assert "resuming" not in printed and "`actune accept` would resume" in printed
 
-    assert f"{PRETRAIN}: its unfinished training will resume" in checkout.run("accept")
-    saved = (first_attempt / "checkpoint.pt").read_bytes()
-    assert "resuming" in train_a_little(checkout) and (first_attempt / "checkpoint.pt").read_bytes() != saved
+    assert re.findall(r"will resume, from \S+/(\w+)", checkout.run("accept")) == [wanted.name]
+    saved = (wanted / "checkpoint.pt").read_bytes()
+    assert "resuming" in train_a_little(checkout) and (wanted / "checkpoint.pt").read_bytes() != saved
     declare_changes(installed)
     assert "resuming" in train_a_little(installed)
 
@@ -222,7 +249,21 @@ def test_photographs_that_arrive_during_a_run_wait_for_the_next(own_images, engi
     assert (root / "data/prepared/own/files.json").read_text().count("a/new") == 3
 
 
-@pytest.mark.parametrize("engine", [SNAKEMAKE, pytest.param(DVC, marks=pytest.mark.slow)], ids=["snakemake", "dvc"])
+def test_a_listed_file_that_changes_before_it_is_read_is_listed_again(own_images):
+    root, photos = own_images
+    (table := root / "labels.csv").write_text("path,label\na/0.png,b\n")
+    edit_params(root, {"folders.own.labels": ["labels.csv"], "folders.own.folders_are_classes": True})
+    command(root, "actune", "run", "download/own")
+    within_a_run = ("actune", "run", "prepare/own", "--force")
+    for change in ((photos / "b/0.png").unlink, lambda: table.write_text("path,label\na/0.png,WRONG\n")):
+        change()
+        assert "a listed file was changed" in command(root, *within_a_run, env={"DVC_STAGE": "prepare"})
+    table.write_text("path,label\na/0.png,b\n")
+    assert "download/own" in stale(command(root, "actune", "status"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", [SNAKEMAKE, DVC], ids=["snakemake", "dvc"])
 def test_deleting_the_saved_splits_draws_them_again(own_images, engine):
     root, _ = own_images
     command(root, *engine)

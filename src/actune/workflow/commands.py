@@ -8,7 +8,7 @@ from actune.workflow import engines
 from actune.workflow.execution.gpus import visible_gpus
 from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import run_job, with_inputs
-from actune.workflow.execution.warm import run_in_fork
+from actune.workflow.execution.warm import Fork
 from actune.workflow.results.superseded import find_current
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
@@ -19,7 +19,9 @@ from actune.workflow.tracking.outbox import waiting
 def status_lines() -> Iterator[str]:
     workspace = Workspace()
     record_code()
-    width, reasons = max(map(len, workspace.jobs)), workspace.status()
+    with never_silent("status"):  # a large folder's first hashing takes minutes
+        reasons = workspace.status()
+    width = max(map(len, workspace.jobs))
     for name, reason in reasons.items():
         job = workspace.jobs[name]
         state = f"stale: {reason}" if reason else "current (skipped)" if job.skipped else "current"
@@ -42,8 +44,10 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
         engines.stop_with_dvc()
         engines.prepare_for_dvc(workspace)
         force = force or engines.engine_forces(name)
-        if (status := _run_in_fork(workspace, name, force, cores, summary)) is not None:
-            return status
+        with never_silent(name):
+            fork = _fork(workspace, name, force, cores, summary)
+        if fork:
+            return fork.wait()
     if not run_job(workspace, name, force, cores):
         print(f"[{name}] is current", file=sys.stderr)
     if name == "tables" and summary:
@@ -53,17 +57,19 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
     return 0
 
 
-def _run_in_fork(workspace: Workspace, name: str, force: bool, cores: int | None, summary: bool) -> int | None:
+def _fork(workspace: Workspace, name: str, force: bool, cores: int | None, summary: bool) -> Fork | None:
     """None if the job should run in this process: it is alone, has nothing to do, or may use CUDA."""
     engine = engines.local_engine()
-    if not engine or (workspace.params.runtime.device != "cpu" and visible_gpus()):
+    if sys.platform != "linux" or not engine or (workspace.params.runtime.device != "cpu" and visible_gpus()):
         return None
-    with never_silent(name):
-        has_work = force or any(workspace.why_stale(job) for job in with_inputs(workspace, name) if not job.skipped)
+    has_work = force or any(workspace.why_stale(job) for job in with_inputs(workspace, name) if not job.skipped)
     workspace.hashes.save()
     if not has_work:
         return None
     arguments = ["run", name, "--forked", "--summary" if summary else "--no-summary"]
     arguments += ["--force"] if force else []
     arguments += ["--cores", str(cores)] if cores else []
-    return run_in_fork(engine, arguments)
+    try:
+        return Fork(engine, arguments)
+    except OSError:
+        return None

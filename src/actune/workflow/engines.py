@@ -21,6 +21,7 @@ import psutil
 from actune.atomic import write_text
 from actune.errors import ActuneError
 from actune.workflow.execution.gpus import visible_gpus
+from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import available_cores
 from actune.workflow.execution.warm import is_alive
 from actune.workflow.planning.job import Job
@@ -58,7 +59,8 @@ class Pipeline:
                 record_code()
                 follow_move()
                 deliver_waiting()
-                self._synchronise_stamps()
+                with never_silent("status"):
+                    self._synchronise_stamps()
                 if advice := missing_stages_advice(job.stage for job in self.workspace.jobs.values()):
                     print(advice, file=sys.stderr)
                 # Without a total, the rules' counts limit nothing. Only a cluster has a number of --jobs.
@@ -198,7 +200,8 @@ def record_folder(workspace: Workspace, dataset: str) -> None:
     """DVC cannot look up a dataset's folder in params.yaml, so it depends on this digest of the folder."""
     lines = [digest(None)]
     if download := workspace.jobs.get(f"download/{dataset}"):
-        lines = [digest(workspace.outside_hashes(download))]
+        with never_silent("watch"):
+            lines = [digest(workspace.outside_hashes(download))]
         # `prepare` also writes the saved splits, so DVC cannot take them for its input. They show here once edited.
         prepare = workspace.jobs[f"prepare/{dataset}"]
         manifest = workspace.manifest(prepare)

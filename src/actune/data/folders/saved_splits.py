@@ -31,9 +31,10 @@ def saved_draw(files: FileTable, path: Path, name: str) -> Iterator[None]:
 
 def _read_draws(files: FileTable, path: Path) -> None:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if not files.run("SELECT json_valid(?)", text).fetchone()[0]:
+    (version,) = files.run("SELECT CASE WHEN json_valid(?) THEN json_extract(?, '$.format') END", text, text).fetchone()
+    if version is None:
         raise ActuneError(f"{path} is damaged. Restore it from git, or delete it to draw new splits.")
-    check_format(files.run("SELECT json_extract(?, '$.format')", text).fetchone()[0], FORMAT, path)
+    check_format(version, FORMAT, path)
     files.run(
         "REPLACE INTO draws SELECT draw.key, item.key, item.value "
         "FROM json_each(?) AS draw, json_each(draw.value) AS item WHERE draw.type = 'object'",

@@ -47,6 +47,9 @@ class FileTable:
     def __len__(self) -> int:
         return int(self.run("SELECT count(*) FROM files").fetchone()[0])
 
+    def has(self, path: str, content: str | None) -> bool:
+        return bool(self.run("SELECT 1 FROM files WHERE path = ? AND content IS ?", encode(path), content).fetchone())
+
     def paths(self) -> Iterator[str]:
         return (path for path, *_ in self.by_path())
 

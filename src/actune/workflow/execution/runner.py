@@ -23,7 +23,7 @@ from actune.workflow.results.pinned_weights import fetch_pinned
 from actune.workflow.results.publishing import bring_back, publish
 from actune.workflow.results.scores import read_scores
 from actune.workflow.results.superseded import find_current
-from actune.workflow.results.unfinished import note_identity, scratch_folder
+from actune.workflow.results.unfinished import CHECKPOINT, note_identity, scratch_folder
 from actune.workflow.results.workspace import Workspace, job_lock
 from actune.workflow.tracking.moving import follow_move
 from actune.workflow.tracking.outbox import deliver_waiting, note_address, recording
@@ -56,11 +56,20 @@ def run_job(workspace: Workspace, name: str, force: bool = False, cores: int | N
             for job in with_inputs(workspace, name):
                 with _lock(job):
                     reason = FORCED if force and job.name == name else workspace.why_stale(job)
+                    if reason and job.saved_splits:
+                        _list_again_if_changed(workspace, workspace.jobs[job.inputs["download"].job], threads)
                     if reason:
                         _renew(workspace, job, reason, threads)
     finally:
         workspace.hashes.save()
     return bool(reason)
+
+
+def _list_again_if_changed(workspace: Workspace, download: Job, threads: int) -> None:
+    """`prepare` reads the user's files themselves, so it must not be recorded under hashes that they no longer have."""
+    if workspace.listing_is_outdated(download):
+        with _lock(download):
+            _renew(workspace, download, "a listed file was changed or removed", threads)
 
 
 @contextmanager
@@ -133,7 +142,7 @@ def _run_stage(
             inputs={role: workspace.jobs[source.job] for role, source in job.inputs.items()},
             weights=weights,
             out=scratch / "out",
-            checkpoint=scratch / "checkpoint.pt",
+            checkpoint=scratch / CHECKPOINT,
             runtime=workspace.params.runtime,
             download=workspace.params.download,
             threads=threads,

@@ -18,44 +18,49 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
 from actune.errors import ActuneError
 
-# Libraries only. actune's own modules are imported by each fork, from the source as it then is.
+# Nothing that shapes a result: each fork imports those modules itself, from the source as it then is.
 PRELOADED = (
-    "actune.workflow.tracking.client",
+    "actune.workflow.tracking.client",  # MLflow, with our settings for it
     "mlflow.store.tracking.sqlalchemy_store",
     "torch._dynamo",  # which every optimiser imports
 )
 SECONDS_BETWEEN_LOOKS = 0.3
 
 
-def run_in_fork(engine: psutil.Process, arguments: list[str]) -> int | None:
-    """The exit status of `actune` with these arguments, or None if it could not be started."""
-    if sys.platform != "linux":
-        return None
-    with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as replies:
-        try:
+class Fork:
+    """`actune` with these arguments, in a fork of the engine's warm process. Raises OSError if it cannot be started."""
+
+    def __init__(self, engine: psutil.Process, arguments: list[str]) -> None:
+        order = {"arguments": arguments, "folder": str(Path.cwd()), "environment": dict(os.environ)}
+        with socket.socket(socket.AF_UNIX) as connection:
             _connect(connection, engine)
-            order = {"arguments": arguments, "folder": os.getcwd(), "environment": dict(os.environ)}  # noqa: PTH109
             socket.send_fds(connection, [b"\n"], [0, 1, 2])
             connection.sendall(json.dumps(order).encode() + b"\n")
-            fork = int(replies.readline())
-        except (OSError, ValueError):
-            return None
+            self.replies = connection.makefile()  # which keeps the connection open
+        if not (pid := self.replies.readline()):
+            raise ConnectionError("The warm process has ended.")
+        self.pid = int(pid)
 
-        def stop_fork(*_: object) -> None:
-            with suppress(ProcessLookupError):
-                os.kill(fork, signal.SIGTERM)
-
-        signal.signal(signal.SIGINT, stop_fork)
-        signal.signal(signal.SIGTERM, stop_fork)
-        if not (status := replies.readline()):
+    def wait(self) -> int:
+        """Passes signals on until it ends. Returns its exit status."""
+        signal.signal(signal.SIGINT, self._stop)
+        signal.signal(signal.SIGTERM, self._stop)
+        with self.replies:
+            status = self.replies.readline()
+        if not status:
             raise ActuneError("The job's process was killed, perhaps for lack of memory. The same command resumes.")
         return int(status)
+
+    def _stop(self, *_: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGTERM)
 
 
 def is_alive(process: psutil.Process) -> bool:

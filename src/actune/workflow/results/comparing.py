@@ -19,7 +19,7 @@ ABSENT = object()
 
 def differences(stored: Identity, now: Identity, job: Job) -> dict[str, list[str]]:
     """For each part of the identity that differs, the names within it."""
-    before = _completed(stored, now, job)
+    before = completed(stored, now, job)
     found = {}
     for part in IDENTITY_PARTS:
         # In the other parts, a name that only one side has says nothing: weights not yet pinned, a source not hashed.
@@ -52,7 +52,7 @@ def beyond_code(stored: Identity, now: Identity, job: Job) -> dict[str, list[str
     return {part: names for part, names in found.items() if names}
 
 
-def _completed(stored: Identity, now: Identity, job: Job) -> Identity:
+def completed(stored: Identity, now: Identity, job: Job) -> Identity:
     """`stored`, with what it left unsaid."""
     first_seen = _first_seen(stored, now)
     return {

@@ -10,10 +10,7 @@ WHOLE_FOLDER = "0: images"
 
 
 def write_listing(images: Path, tables: list[Path], out: Path) -> None:
-    files = list_images(images)
-    files.set(WHOLE_FOLDER, content=digest_listing(files))
-    for key, table in _keys(tables).items():
-        files.set(key, content=hash_file(table))
+    files = _list(images, tables)
     with (out / "files.json").open("w") as stream:
         dump_json(Members(files.by_path("content")), stream)
 
@@ -23,6 +20,21 @@ def read_listing(folder: Path, tables: list[Path]) -> FileTable:
     others = {WHOLE_FOLDER, *_keys(tables)}
     with (folder / "files.json").open() as stream:
         return FileTable(name for name, _ in read_members(stream) if name not in others)
+
+
+def listing_holds(folder: Path, images: Path, tables: list[Path]) -> bool:
+    """Whether every file that it names is still as it was."""
+    now = _list(images, tables)
+    with (folder / "files.json").open() as stream:
+        return all(name == WHOLE_FOLDER or now.has(name, content) for name, content in read_members(stream))
+
+
+def _list(images: Path, tables: list[Path]) -> FileTable:
+    files = list_images(images)
+    files.set(WHOLE_FOLDER, content=digest_listing(files))
+    for key, table in _keys(tables).items():
+        files.set(key, content=hash_file(table))
+    return files
 
 
 def _keys(tables: list[Path]) -> dict[str, Path]:

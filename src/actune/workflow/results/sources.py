@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
@@ -26,12 +26,13 @@ class _Source(NamedTuple):
     data_files: list[Path]
 
 
-def source_hashes(entries: Iterable[Entry]) -> dict[str, str]:
+def source_hashes(entries: dict[str, Entry]) -> dict[str, str]:
     """Of the entries' modules and all that they import from the package. Empty for an installed package."""
     if not IS_CHECKOUT:
         return {}
     hashes: dict[Path, str] = {}
-    pending = [entry.code.partition(":")[0] for entry in entries if entry.code]
+    named = {title: entry.code for title, entry in entries.items() if entry.code}  # an entry may be pointed elsewhere
+    pending = [code.partition(":")[0] for code in named.values()]
     seen = set()
     while pending:
         module = pending.pop()
@@ -43,7 +44,7 @@ def source_hashes(entries: Iterable[Entry]) -> dict[str, str]:
             hashes[path] = source.content
             hashes |= {file: _short_hash(file.read_text(encoding="utf-8")) for file in source.data_files}
             pending += source.imports
-    return {path.relative_to(PACKAGE).as_posix(): hashes[path] for path in sorted(hashes)}
+    return named | {path.relative_to(PACKAGE).as_posix(): hashes[path] for path in sorted(hashes)}
 
 
 def _file_of(module: str) -> Path | None:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,29 +16,61 @@ from actune.workflow.results.manifests import FORMAT, Identity
 from actune.workflow.results.settings_history import before_all_changes
 
 SCRATCH = STATE / "scratch"
+CHECKPOINT = "checkpoint.pt"
 
 
 def scratch_folder(job: Job, identity: Identity) -> Path:
     """That of an earlier attempt at the same result, or else a new one."""
-    begun = dict(attempts(job))
-    for folder, stored in begun.items():
-        if not differences(stored, identity, job):
-            return folder
-    for folder, stored in begun.items():
-        if (folder / "checkpoint.pt").exists() and not beyond_code(stored, identity, job):
-            log.warning("training starts anew, since its code was edited; `actune accept` would resume %s", folder)
+    attempts = _attempts(job, identity)
+    if same := [folder for folder, stored in attempts.items() if not differences(stored, identity, job)]:
+        return min(same, key=_began)  # after `actune accept`, the one from before the edit
+    new = SCRATCH / job.folder / digest(identity)[:16]
+    if earlier := before_the_edit(job, identity):
+        log.warning("training starts anew, since its code was edited; `actune accept` would resume %s", earlier)
+    for checkpoint in (SCRATCH / job.folder).glob(f"*/{CHECKPOINT}"):
+        if checkpoint.parent not in attempts:
+            log.warning(
+                "%s is from other settings or from an edited release 1, so it is not resumed. If it is this job's, "
+                "stop, and move it into %s",
+                checkpoint,
+                new,
+            )
+    return new
+
+
+def before_the_edit(job: Job, identity: Identity) -> Path | None:
+    """The latest training that differs from this job in its code alone."""
+    checkpoints = [
+        folder / CHECKPOINT
+        for folder, stored in _attempts(job, identity).items()
+        if (folder / CHECKPOINT).exists()
+        and differences(stored, identity, job)
+        and not beyond_code(stored, identity, job)
+    ]
+    return max(checkpoints, key=lambda file: file.stat().st_mtime).parent if checkpoints else None
+
+
+def recognise_release_1(job: Job, identity: Identity) -> None:
+    """Gives its unfinished training today's identity, so that later edits to the code show."""
     old = _folder_of_release_1(job, identity)
-    return old if old and old.exists() and old not in begun else SCRATCH / job.folder / digest(identity)[:16]
+    if old and old.exists() and not (old / "identity.json").exists():
+        with suppress(OSError):  # a read-only workspace
+            note_identity(old, identity)
 
 
-def attempts(job: Job) -> Iterator[tuple[Path, Identity]]:
-    """In the order in which they began, so that `actune accept` resumes the one from before the edit."""
-    files = (SCRATCH / job.folder).glob("*/identity.json")
-    for file in sorted(files, key=lambda file: _began(file.parent)):
+def has_unfinished_work(job: Job) -> bool:
+    return any((SCRATCH / job.folder).glob("*"))
+
+
+def _attempts(job: Job, identity: Identity) -> dict[Path, Identity]:
+    recognise_release_1(job, identity)
+    attempts = {}
+    for file in (SCRATCH / job.folder).glob("*/identity.json"):
         with suppress(OSError, json.JSONDecodeError):
             stored = json.loads(file.read_text())
             check_format(stored.pop("format"), FORMAT, file)
-            yield file.parent, stored
+            attempts[file.parent] = stored
+    return attempts
 
 
 def _began(folder: Path) -> float:

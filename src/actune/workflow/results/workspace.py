@@ -12,10 +12,12 @@ from actune.workflow.planning.places import LOCKS
 from actune.workflow.planning.plan import plan
 from actune.workflow.results.comparing import differences, explain
 from actune.workflow.results.hashing import FileHashes, digest
+from actune.workflow.results.listing import listing_holds
 from actune.workflow.results.manifests import Identity, Manifest, read_manifest
 from actune.workflow.results.pinned_weights import pin_name, read_pins
 from actune.workflow.results.settings_history import flatten
 from actune.workflow.results.sources import source_hashes
+from actune.workflow.results.unfinished import has_unfinished_work, recognise_release_1
 
 OUTSIDE = "files outside the workspace's jobs"
 
@@ -48,6 +50,13 @@ class Workspace:
         """
         self._listed = {name for name, job in self.jobs.items() if job.stage == "download" and name != but}
 
+    def listing_is_outdated(self, download: Job) -> bool:
+        """Whether a kept listing names a file that has since been changed or removed. New files do not count."""
+        if download.name not in self._listed:
+            return False
+        images, *tables = download.outside
+        return not listing_holds(download.folder, images, tables)
+
     def outside_hashes(self, job: Job) -> dict[str, str | None]:
         if job.name not in self._outside:
             found: dict[str, str | None] = {}
@@ -74,7 +83,7 @@ class Workspace:
             "inputs": inputs,
             "records": self.records(job),
             "declared_versions": {title: entry.version for title, entry in job.entries.items()},
-            "sources": source_hashes(job.entries.values()),
+            "sources": source_hashes(job.entries),
         }
 
     def records(self, job: Job) -> dict[str, str | None]:
@@ -104,6 +113,8 @@ class Workspace:
         for name, job in self.jobs.items():
             waiting = next((source.job for source in job.inputs.values() if reasons[source.job]), None)
             reasons[name] = self.why_stale(job) or (waiting and f"waits for {waiting}")
+            if not waiting and has_unfinished_work(job):
+                recognise_release_1(job, self.identity(job))
         self.hashes.save()
         return reasons
 

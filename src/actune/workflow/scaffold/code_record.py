@@ -25,7 +25,7 @@ def record_code(root: Path = Path()) -> None:
     if (record := root / CODE_RECORD).exists():
         entries = all_entries()
         versions = {title: entry.version for title, entry in entries.items()}
-        text = digest([versions, source_hashes(entries.values())]) + "\n"
+        text = digest([versions, source_hashes(entries)]) + "\n"
         if record.read_text() != text:
-            with suppress(PermissionError):  # someone else's workspace can still be looked at
+            with suppress(OSError):  # a read-only workspace can still be looked at
                 write_text(record, text)
