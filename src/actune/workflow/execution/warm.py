@@ -25,11 +25,11 @@ import psutil
 
 from actune.errors import ActuneError
 
-# Nothing that shapes a result: each fork imports those modules itself, from the source as it then is.
+# In the order in which jobs need them. None shapes a result: a fork imports those from the source as it then is.
 PRELOADED = (
-    "actune.workflow.tracking.client",  # MLflow, with our settings for it
-    "mlflow.store.tracking.sqlalchemy_store",
-    "torch._dynamo",  # which every optimiser imports
+    ("actune.workflow.tracking.client", "mlflow.store.tracking.sqlalchemy_store"),  # MLflow, with our settings for it
+    ("torch._dynamo",),  # which every optimiser imports
+    ("matplotlib.figure", "scipy.stats"),
 )
 SECONDS_BETWEEN_LOOKS = 0.3
 
@@ -92,24 +92,30 @@ def _is_same_user(connection: socket.socket) -> bool:
 def _serve(listener: socket.socket, engine: psutil.Process) -> None:
     # Ctrl-C reaches the whole group of processes. A fork should hear of it once, from its stand-in.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    gc.disable()
-    for module in PRELOADED:
-        importlib.import_module(module)
-    gc.freeze()  # collecting among these objects would copy their pages into each fork
-    gc.enable()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     listener.settimeout(SECONDS_BETWEEN_LOOKS)
+    waiting = list(PRELOADED)
     while is_alive(engine):
+        if waiting:  # a group at a time, so that the first jobs run meanwhile
+            _preload(waiting.pop(0))
+        with suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)  # a fork that has ended
         with suppress(TimeoutError), listener.accept()[0] as connection:
             if _is_same_user(connection) and os.fork() == 0:
                 listener.close()
                 _be_the_job(connection)
 
 
+def _preload(modules: tuple[str, ...]) -> None:
+    gc.disable()
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()  # collecting among these objects would copy their pages into each fork
+    gc.enable()
+
+
 def _be_the_job(connection: socket.socket) -> NoReturn:
     status = 1
     try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for number, stream in enumerate(socket.recv_fds(connection, 1, 3)[1]):
             os.dup2(stream, number)
             os.close(stream)
