@@ -1,4 +1,4 @@
-"""What earlier releases stored must open, and stay current. Never remake a fixture: add one, with make_fixture.py."""
+"""What earlier releases stored must open, and stay current. Never remake a fixture: add one, with the scripts."""
 
 import json
 import re
@@ -21,9 +21,9 @@ MODEL = Path("results/fixture/model")
 RELEASES = sorted(path.name for path in FIXTURES.glob("release-*.tar.xz"))
 
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    shutil.unpack_archive(FIXTURES / "format-1.tar.xz", tmp_path, filter="data")
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*.tar.xz")), ids=lambda path: path.name)
+def stored(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
