@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -70,6 +71,17 @@ def test_a_job_survives_a_stop_a_dead_worker_and_a_change_of_processes(configure
     assert "resuming" in command(tmp_path, *run)
     points = mlflow(tmp_path).get_metric_history(run_ids(tmp_path)[PRETRAIN], "loss")
     assert sorted(point.step for point in points) == list(range(1, 61))
+
+
+@pytest.mark.slow
+def test_ctrl_c_under_snakemake_saves_a_job_of_two_processes(tmp_path):
+    create_workspace(tmp_path, preset_text("smoke"))
+    edit_params(tmp_path, ONE_CHAIN | {"pretrain.epochs": 10**6, "pretrain.processes": 2, "runtime.device": "cpu"})
+    with started(tmp_path, *SNAKEMAKE) as engine:
+        wait_until(lambda: "epoch 2/" in engine.printed(), engine)
+        os.killpg(engine.pid, signal.SIGINT)
+        engine.wait(timeout=120)
+        assert "stopped and saved" in engine.printed() and "Traceback" not in engine.printed(), engine.printed()
 
 
 @pytest.mark.slow

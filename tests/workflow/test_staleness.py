@@ -249,6 +249,14 @@ def test_photographs_that_arrive_during_a_run_wait_for_the_next(own_images, engi
     assert (root / "data/prepared/own/files.json").read_text().count("a/new") == 3
 
 
+def test_a_dvc_stage_of_the_users_own_sees_new_photographs(own_images):
+    root, photos = own_images
+    command(root, "actune", "run", "download/own")
+    picture(100).save(photos / "a/new.png")
+    command(root, "actune", "run", "prepare/own", env={"DVC_STAGE": "mine"})
+    assert "a/new.png" in (root / "data/prepared/own/files.json").read_text()
+
+
 def test_a_listed_file_that_changes_before_it_is_read_is_listed_again(own_images):
     root, photos = own_images
     (table := root / "labels.csv").write_text("path,label\na/0.png,b\n")

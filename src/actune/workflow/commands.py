@@ -38,7 +38,7 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
     """Returns the exit status. A `forked` process works for another, which has dealt with the engine."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption is handled as Ctrl-C is
     workspace = Workspace()
-    if engines.in_engines_run():
+    if engines.in_engines_run(workspace.job(name)):
         workspace.keep_listings(but=name)
     if not forked:
         engines.stop_with_dvc()

@@ -171,8 +171,10 @@ def stop_with_dvc() -> None:
         threading.Thread(target=watch, args=(dvc,), daemon=True).start()
 
 
-def in_engines_run() -> bool:
-    return SNAKEMAKE_PID in os.environ or "DVC_STAGE" in os.environ
+def in_engines_run(job: Job) -> bool:
+    """Whether an engine has taken care of the job's inputs. A DVC stage of the user's own has not."""
+    dvc_stage = os.environ.get("DVC_STAGE", "").rpartition(":")[2].partition("@")[0]  # from [file:]stage[@cell]
+    return SNAKEMAKE_PID in os.environ or dvc_stage == job.stage
 
 
 def local_engine() -> psutil.Process | None:
@@ -189,6 +191,8 @@ def _calling_dvc() -> psutil.Process | None:
 
 def prepare_for_dvc(workspace: Workspace) -> None:
     """The tables stage depends on each stage's folder, which must exist even when the stage has no jobs."""
+    if "DVC_STAGE" not in os.environ:
+        return
     for stage in {"finetune", "select"} - {job.stage for job in workspace.jobs.values()}:
         folder = Path("results", workspace.params.name, stage)
         folder.mkdir(parents=True, exist_ok=True)

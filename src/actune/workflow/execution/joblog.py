@@ -74,7 +74,8 @@ def never_silent(name: str) -> Iterator[None]:
 @contextmanager
 def job_log(name: str, path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    to_file, to_screen = _File(path, encoding="utf-8", errors="backslashreplace"), _Screen(name)
+    to_file = _File(path, encoding="utf-8", errors="backslashreplace", delay=True)  # a skipped job gets no file
+    to_screen = _Screen(name)
     to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     # Two bars on one terminal would overwrite each other.
     terminal = FileLock(LOCKS / "terminal.lock")
