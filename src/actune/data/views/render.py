@@ -26,14 +26,8 @@ def make_views(images: Tensor, *, views: int, seed: int, epoch: int) -> Tensor:
         raise ActuneError(f"images should be uint8 (N, H, W, 3), not {images.dtype} {tuple(images.shape)}.")
     if views < 1:
         raise ActuneError(f"views should be at least 1, not {views}.")
-    return render_views(images, np.arange(len(images)), ViewSettings(), views, seed, epoch)
-
-
-def render_views(
-    images: Tensor, indices: np.ndarray, recipe: ViewSettings, views: int, seed: int, epoch: int
-) -> Tensor:
-    """Views of `images`, which stand at `indices` in their dataset, on the device that holds them."""
-    return render_drawn(images, to_device(uniform_draws(seed, epoch, indices, views), images.device), recipe)
+    draws = to_device(uniform_draws(seed, epoch, np.arange(len(images)), views), images.device)
+    return render_drawn(images, draws, ViewSettings())
 
 
 def render_drawn(images: Tensor, draws: Tensor, recipe: ViewSettings) -> Tensor:

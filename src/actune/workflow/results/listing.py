@@ -10,7 +10,9 @@ WHOLE_FOLDER = "0: images"
 
 
 def write_listing(images: Path, tables: list[Path], out: Path) -> None:
-    files = _list(images, tables)
+    files = list_images(images)
+    files.set(WHOLE_FOLDER, content=digest_listing(files))
+    _add_tables(files, tables)
     with (out / "files.json").open("w") as stream:
         dump_json(Members(files.by_path("content")), stream)
 
@@ -24,17 +26,15 @@ def read_listing(folder: Path, tables: list[Path]) -> FileTable:
 
 def listing_holds(folder: Path, images: Path, tables: list[Path]) -> bool:
     """Whether every file that it names is still as it was."""
-    now = _list(images, tables)
+    now = list_images(images)
+    _add_tables(now, tables)
     with (folder / "files.json").open() as stream:
         return all(name == WHOLE_FOLDER or now.has(name, content) for name, content in read_members(stream))
 
 
-def _list(images: Path, tables: list[Path]) -> FileTable:
-    files = list_images(images)
-    files.set(WHOLE_FOLDER, content=digest_listing(files))
+def _add_tables(files: FileTable, tables: list[Path]) -> None:
     for key, table in _keys(tables).items():
         files.set(key, content=hash_file(table))
-    return files
 
 
 def _keys(tables: list[Path]) -> dict[str, Path]:
