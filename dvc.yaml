@@ -2,6 +2,7 @@
 # only have to be wide enough, and outputs persist so that DVC does not delete one that is current.
 vars:
   - code: src/actune
+  - adapt: {}  # for a params.yaml without it
 
 stages:
   # One stage for each folder of your own images, and none otherwise. It lets DVC see changes there.
@@ -91,6 +92,39 @@ stages:
     outs:
       - results/${name}/finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}: {persist: true}
 
+  features:
+    foreach: ${adapt}
+    do:
+      cmd: pipeline/actune run features/${key}
+      deps:
+        - ${code}
+        - data/prepared/${key}
+        - results/${name}/pretrain
+      params: [adapt, methods, seeds]
+      outs:
+        - data/features/${key}: {persist: true}
+
+  adapt:
+    foreach: ${adapt}
+    do:
+      cmd: pipeline/actune run adapt/${key}
+      deps: ["${code}", data/prepared, data/features]
+      params: [adapt, select]
+      outs:
+        - results/${name}/adapt/${key}: {persist: true}
+
+  tune:
+    foreach: ${adapt}
+    do:
+      cmd: pipeline/actune run tune/${key}
+      deps:
+        - ${code}
+        - data/prepared/${key}
+        - data/features/${key}
+      params: [adapt, select]
+      outs:
+        - results/${name}/tune/${key}: {persist: true}
+
   select:
     matrix:
       dataset: ${select.datasets}
@@ -100,6 +134,8 @@ stages:
       - data/prepared/${item.dataset}
       - results/${name}/pretrain
       - results/${name}/finetune
+      - results/${name}/adapt
+      - results/${name}/tune
     params: [methods, seeds, pretrain, recipes, finetune.objectives, overrides, select]
     outs:
       - results/${name}/select/${item.dataset}: {persist: true}
@@ -122,9 +158,12 @@ stages:
       - data/downloads
       - data/prepared
       - data/pairs
+      - data/features
       - results/${name}/pretrain
       - results/${name}/evaluate
       - results/${name}/finetune
+      - results/${name}/adapt
+      - results/${name}/tune
       - results/${name}/select
     params: [name, datasets, methods, seeds, finetune.objectives, overrides, select, tables]
     outs:

@@ -1,17 +1,27 @@
 """python -m benchmarks [PART...]: measures each part, and writes its table into the manual."""
 
 import importlib
+import os
 import sys
 
 from benchmarks.figures import markdown, update_manual
 
-USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "scale")
+MODULES = {
+    "few-labels": "few_labels.accuracy",
+    "few-label-checks": "few_labels.checks",
+    "few-label-time": "few_labels.timing",
+    "tuning": "few_labels.tuning",
+    "encoding": "few_labels.encoding",
+}
+USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "scale", *MODULES)
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or USUAL
     if strangers := set(parts) - {*USUAL, *LONG}:
         sys.exit(f"Error: unknown part {min(strangers)!r}. Valid: {', '.join([*USUAL, *LONG])}.")
     for part in parts:
-        measured = importlib.import_module(f"benchmarks.{part}").run()
-        print(markdown(measured), flush=True)
-        update_manual({part: measured})
+        measured = importlib.import_module(f"benchmarks.{MODULES.get(part, part)}").run()
+        tables = {part: measured} if "rows" in measured else measured  # one, or several by name
+        print("\n".join(map(markdown, tables.values())), flush=True)
+        if part not in MODULES or "DATA" not in os.environ:  # the manual's tables are of the usual datasets
+            update_manual(tables)

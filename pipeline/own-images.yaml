@@ -1,7 +1,7 @@
-# Your own images. `actune init` chose the image size, the epochs and the methods for them and for this machine.
+# Your own images. `actune init` chose the image size for them. docs/settings.md explains every key.
 name: images
 datasets: [images]
-methods: [random, act, imagenet, imagenet_act, dinov2]
+methods: []  # to pretrain from scratch too, list `act`, and set data.val_size so that it can be judged
 seeds: [0]
 
 download: {}
@@ -13,17 +13,32 @@ folders:
     skip_unreadable: false
     test_share: 0.2
 data:
-  val_size: 0.2
-  image_size: 128
+  val_size: 0
+  image_size: 224
 
+# ACT and UBGEAN on the features of pretrained backbones.
+adapt:
+  images:
+    backbones:
+      - facebook/dinov2-small
+      - {name: timm/resnet18.a1_in1k, size: 128, view_size: 128, supporting: true}
+    features: {view_images: 2000}
+    head: {class_shares: even}
+    tune: null  # deeper tuning, such as {epochs: 5}; it needs data.val_size too
+
+select:
+  datasets: [images]
+  refit: auto
+tables: {}
+runtime: {device: auto}
+
+# The rest is used only by `methods`.
 views:
   crop_area: [0.25, 1.0]
 cache: {rounds: 0}
-
 pretrain:
   encoder: {architecture: resnet18, stem: imagenet}
   epochs: 10
-  early_size: 64
   batch_size: 64
   views: 2
   dim: 32
@@ -36,37 +51,14 @@ recipes:
     lr: 1e-3
     whiten_first_layer: true
     loss: {slice_size: 64}
-  imagenet: {method: pretrained, encoder: {weights: timm/resnet18.a1_in1k}}
-  imagenet_act:
-    method: act
-    encoder: {weights: timm/resnet18.a1_in1k}
-    optimizer: adam
-    lr: 1e-4
-    whiten_first_layer: false
-  dinov2: {method: pretrained, encoder: {architecture: dinov2_small, weights: facebook/dinov2-small}}
-
 evaluate:
   protocols: [linear, knn]
-
 finetune:
-  objectives: [augmented, ubgean, ubgean_semi]
+  objectives: []
   epochs: 10
   batch_size: 10
   lr: 1e-3
   warmup_epochs: 1
   start_from_probe: true
   bound_images: 0
-  precision: auto
-
-overrides:
-  - methods: [imagenet, imagenet_act]
-    finetune: {lr: 5e-5, freeze_batch_norm: true}
-  - methods: [dinov2]  # a frozen probe on it costs seconds; remove `skip` to fine-tune it too
-    finetune: {lr: 1e-5}
-    skip: [finetune]
-
-select:
-  datasets: [images]
-  refit: auto
-tables: {}
-runtime: {device: auto}
+overrides: []

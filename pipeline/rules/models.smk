@@ -35,3 +35,42 @@ rule finetune:
         gpu=pipeline.gpus("finetune/{cell}"),
     shell:
         "{pipeline.command} --cores {threads} finetune/{wildcards.cell} && touch {output}"
+
+
+rule features:
+    """Encode images and their views with pretrained backbones."""
+    input:
+        pipeline.inputs("features/{cell}"),
+    output:
+        pipeline.stamp("features/{cell}"),
+    threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("features/{cell}"),
+    shell:
+        "{pipeline.command} --cores {threads} features/{wildcards.cell} && touch {output}"
+
+
+rule adapt:
+    """Fit ACT and UBGEAN to the cached features."""
+    input:
+        pipeline.inputs("adapt/{cell}"),
+    output:
+        pipeline.stamp("adapt/{cell}"),
+    threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("adapt/{cell}"),
+    shell:
+        "{pipeline.command} --cores {threads} adapt/{wildcards.cell} && touch {output}"
+
+
+rule tune:
+    """Tune the first backbone itself."""
+    input:
+        pipeline.inputs("tune/{cell}"),
+    output:
+        pipeline.stamp("tune/{cell}"),
+    threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("tune/{cell}"),
+    shell:
+        "{pipeline.command} --cores {threads} tune/{wildcards.cell} && touch {output}"

@@ -14,6 +14,9 @@ set-threads:
   pretrain: 8
   evaluate: 4
   finetune: 8
+  features: 8
+  adapt: 4
+  tune: 8
   select: 4
   export: 2
   tables: 1
@@ -30,4 +33,7 @@ set-resources:
   pretrain: {mem_mb: 16000, runtime: 1440}
   evaluate: {mem_mb: 8000, runtime: 120}
   finetune: {mem_mb: 16000, runtime: 1440}
+  features: {mem_mb: 8000, runtime: 240}
+  adapt: {mem_mb: 8000}
+  tune: {mem_mb: 16000, runtime: 1440}
   select: {mem_mb: 16000, runtime: 240}

@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 
 
-Labels = Annotated[Path | None, typer.Option(help="A label table: CSV, TSV or xlsx.")]
+Labels = Annotated[list[Path] | None, typer.Option(help="A label table: CSV, TSV or xlsx. Give it once for each.")]
 FolderSetting = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A folder's setting, such as label_column=breed.")
 ]
@@ -33,6 +33,13 @@ def init(
     images: Annotated[Path | None, typer.Option(help="A folder of your own images, to build a classifier for.")] = None,
     labels: Labels = None,
     setting: FolderSetting = None,
+    backbone: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A model on Hugging Face or in timm, or a path. Several are combined."),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, max=1e6, help="Time for the run. What is spare goes to deeper tuning.")
+    ] = None,
 ) -> None:
     """Write a ready workspace, with git and DVC set up."""
     from actune.workflow.scaffold.create import check_vacant, create_workspace
@@ -41,23 +48,20 @@ def init(
     check_vacant(directory)
     state = "is ready"
     if images is None:
-        if labels or setting:
-            raise ActuneError("--labels and --set describe a folder of images, so they need --images.")
-        params = preset_text(preset or "quick")
-    else:
-        from actune.workflow.scaffold.own_images import audit_text, folder_settings, params_for, run_audit
-
-        if directory.resolve().is_relative_to(images.resolve()):
+        if labels or setting or backbone or minutes is not None:
             raise ActuneError(
-                f"{directory} is inside the folder of images, which actune never changes. Choose another."
+                "--labels, --set, --backbone and --minutes are for your own images, so they need --images."
             )
+        create_workspace(directory, preset_text(preset or "quick"))
+    else:
+        from actune.workflow.scaffold.for_images import create_for_images
+        from actune.workflow.scaffold.own_images import folder_settings
+
+        if preset and (backbone or minutes is not None):
+            raise ActuneError("A preset has its own encoders and epochs, so it takes neither --backbone nor --minutes.")
         folder = folder_settings(images, labels, setting)
-        survey = run_audit(folder)
-        print(audit_text(survey))
-        params = params_for(folder, survey, preset)
-        if survey.blockers:
+        if create_for_images(directory, folder, preset, backbone or [], minutes).blockers:
             state = "is written, but cannot train until the faults above are corrected"
-    create_workspace(directory, params)
     print(f"The workspace {state}. Go to {directory} and run: snakemake --cores 8 all")
 
 

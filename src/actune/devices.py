@@ -4,6 +4,7 @@ import ctypes
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -36,6 +37,19 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.float32
+
+
+def inference_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """For a frozen network, whose rounding errors do not add up: `auto` also takes a processor's bfloat16."""
+    if precision == "auto" and device.type == "cpu" and has_fast_bfloat16():
+        return torch.bfloat16
+    return choose_dtype(precision, device)
+
+
+@cache
+def has_fast_bfloat16() -> bool:
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and any(flag in cpu.read_text() for flag in ("avx512_bf16", "amx_bf16"))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:

@@ -26,6 +26,30 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     return np.array(_decode(Path(path)))
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            path.stat()  # names the cause, if it is missing
+            raise UnreadableImage(path, "it is not an ordinary file")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableImage(path, error.strerror or str(error)) from None
+
+
+def decode_bytes(file: bytes) -> np.ndarray:
+    """As `read_image`, from a file's content."""
+    return np.array(_decode(file))
+
+
+def stated_size(path: Path) -> tuple[int, int]:
+    """Width and height by the file's header; zeros if it has none."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            return image.size
+    except Exception:  # the audit says what is wrong with it
+        return 0, 0
+
+
 def read_square(source: Path | bytes | np.ndarray, side: int, banner: int = 0) -> np.ndarray:
     """A picture resized to `side` by `side`, without the `banner` rows at its bottom."""
     image = Image.fromarray(source) if isinstance(source, np.ndarray) else _decode(source)

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +32,32 @@ class ImageSet:
         return np.flatnonzero(self.labels != UNLABELLED)
 
 
+class StackedImages:
+    """Several arrays of images as one, without a copy."""
+
+    def __init__(self, *arrays: np.ndarray) -> None:
+        self.arrays, self.side = arrays, arrays[0].shape[1]
+        self.starts = np.cumsum([0, *map(len, arrays)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return chain(*self.arrays)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        homes = np.searchsorted(self.starts, rows, side="right") - 1
+        return np.stack([self.arrays[home][row - self.starts[home]] for home, row in zip(homes, rows, strict=True)])
+
+
 def open_images(dataset: Path, split: str) -> np.ndarray:
     images: np.ndarray = np.load(dataset / f"{split}-images.npy", mmap_mode="r")
     return images
+
+
+def open_stacked(dataset: Path) -> StackedImages:
+    """The images of all splits, in turn."""
+    return StackedImages(*(open_images(dataset, split) for split in SPLITS))
 
 
 def open_split(dataset: Path, split: str) -> ImageSet:

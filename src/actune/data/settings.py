@@ -56,6 +56,19 @@ class ViewSettings(Settings):
     blur_sigma: Range = Field(default=[0.1, 2.0])
 
 
+class FeatureViews(ViewSettings):
+    """Milder than ACT's, since a frozen backbone cannot learn to see through them."""
+
+    size: None = None  # always the backbone's `view_size`
+    crop_area: AreaRange = Field(default=[0.35, 1.0])
+    brightness: NonNegative = 0.3
+    contrast: NonNegative = 0.3
+    saturation: NonNegative = 0.2
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0.02
+    greyscale: Probability = 0.0
+    quarter_turns: bool = True
+
+
 class CacheSettings(Settings):
     rounds: Natural = 1
     views: Annotated[int, Field(ge=2)] = 2

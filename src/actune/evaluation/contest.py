@@ -7,6 +7,7 @@ import torch
 from scipy.stats import binomtest
 from torch import Tensor
 
+from actune.evaluation.balanced import balanced_accuracy
 from actune.evaluation.classifier import fit_classifier
 from actune.evaluation.settings import PROBE
 
@@ -22,7 +23,7 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        return f"{self.method}/{self.objective}"
+        return f"{self.method}/{self.objective}" if self.objective else self.method
 
     @property
     def accuracy(self) -> float:
@@ -52,6 +53,19 @@ def choose(candidates: list[Candidate], few: bool) -> Candidate:
     probe = max((c for c in candidates if c.objective == PROBE), key=lambda c: c.accuracy)
     challengers = [c for c in candidates if c.objective != PROBE and (not few or lead(c, probe) > 0)]
     return max(challengers if few and challengers else [probe, *challengers], key=lambda c: c.accuracy)
+
+
+def keep_or_replace(ours: list[Candidate], others: list[Candidate], val_labels: np.ndarray) -> Candidate:
+    """The first of `ours`, unless another has a higher balanced accuracy on the validation images.
+
+    The rest of `ours` were tuned from the first, and so a wrong choice costs little. One of the `others` may be far
+    worse, so with few images it must also lead beyond doubt.
+    """
+    if not len(val_labels):
+        return ours[0]
+    few = len(val_labels) < FEW_VALIDATION_IMAGES
+    admitted = [*ours, *(other for other in others if not few or lead(other, ours[0]) > 0)]
+    return max(admitted, key=lambda candidate: balanced_accuracy(candidate.correct[: len(val_labels)], val_labels))
 
 
 @dataclass(frozen=True)

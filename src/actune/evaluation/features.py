@@ -1,7 +1,7 @@
 """What a frozen encoder makes of images. It is extracted once, for all protocols and shots."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from actune.data.views.feeds import clean_images
 from actune.devices import pixels_at_once
 from actune.errors import ActuneError
 from actune.losses.whitening import apply_factor, whitening_factor
-from actune.models.network import Network
+from actune.models.network import Model
 
 READOUT_FIT_IMAGES = 10_000
 LARGEST_IN_MEMORY = 2**27  # bytes
@@ -39,7 +39,7 @@ def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
 
 @torch.no_grad()
 def apply_frozen(
-    network: Network,
+    network: Model,
     images: np.ndarray,
     indices: np.ndarray | None = None,
     then: Callable[[Tensor], Tensor] = lambda features: features,
@@ -47,16 +47,30 @@ def apply_frozen(
 ) -> Tensor:
     """The encoder's features of every image, passed through `then`. The network is left as it was."""
     indices = np.arange(len(images)) if indices is None else indices
-    device, was_training = network.mean.device, network.training
+    device, was_training = network.device, network.training
     network.eval()
     if out is None:
         out = allocate((len(indices), then(torch.zeros(0, network.width, device=device)).shape[1]), device)
     at_once = max(8, pixels_at_once(device, on_cpu=2**17) // network.input_size**2)
     done = 0
+    for rows, values in in_batches(
+        indices, at_once, lambda rows: then(network.features(clean_images(images, rows, device)))
+    ):
+        out[done : done + len(rows)] = values
+        done += len(rows)
+    network.train(was_training)
+    return out
+
+
+def in_batches(
+    indices: np.ndarray, at_once: int, compute: Callable[[np.ndarray], Tensor]
+) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """Each batch of `indices` with its finite outputs. Batches are halved until the GPU has room for them."""
+    done = 0
     while done < len(indices):
         rows = indices[done : done + at_once]
         try:
-            values = then(network.features(clean_images(images, rows, device)))
+            values = compute(rows)
         except torch.OutOfMemoryError:
             if len(rows) == 1:
                 raise ActuneError("The GPU has no room even for one image. Is another program using it?") from None
@@ -64,10 +78,8 @@ def apply_frozen(
             continue
         if not values.isfinite().all():
             raise ActuneError("The network's outputs are not finite: its weights are damaged, or training diverged.")
-        out[done : done + len(rows)] = values
+        yield rows, values
         done += len(rows)
-    network.train(was_training)
-    return out
 
 
 def drawn(values: Tensor, rows: Tensor) -> Tensor:
@@ -93,5 +105,5 @@ def top1(scores: Tensor, labels: Tensor) -> float:
     return 100 * int((scores.argmax(-1) == labels).sum()) / len(labels)
 
 
-def accuracy(classifier: Network, data: ImageSet) -> float:
+def accuracy(classifier: Model, data: ImageSet) -> float:
     return top1(apply_frozen(classifier, data.images, then=classifier.fc).cpu(), torch.from_numpy(data.labels))

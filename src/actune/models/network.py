@@ -1,6 +1,7 @@
 """An encoder or classifier with its preprocessing, and the heads that pretraining puts on it."""
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +13,45 @@ from actune.models.backbones.registry import ARCHITECTURES
 from actune.models.settings import EncoderSettings
 
 
-class Network(nn.Module):
+class Model(nn.Module):
     """From floats in [0, 1], (N, 3, H, W), to features; or to logits, once it has `classes`."""
+
+    width: int  # of the features
+    fc: nn.Module  # from those to the logits
+
+    def __init__(self, input_size: int) -> None:
+        super().__init__()
+        self.input_size = input_size
+        self.classes: list[str] = []
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def place(self, device: torch.device) -> Self:
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def resize(self, images: Tensor) -> Tensor:
+        size = (self.input_size, self.input_size)
+        return images if images.shape[2:] == size else F.interpolate(images, size, mode="bilinear", antialias=True)
+
+    def features(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.fc(self.features(images))
+
+
+class Network(Model):
+    """One of the registry's architectures."""
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, settings: EncoderSettings, input_size: int) -> None:
-        super().__init__()
-        self.settings, self.input_size = settings, input_size
+        super().__init__(input_size)
+        self.settings = settings
         architecture = ARCHITECTURES[settings.architecture]
         if input_size < architecture.smallest_side:
             raise ActuneError(
@@ -29,8 +60,7 @@ class Network(nn.Module):
             )
         self.backbone: Backbone = architecture.load()(settings, input_size)
         self.width = self.backbone.width
-        self.fc: nn.Module = nn.Identity()
-        self.classes: list[str] = []
+        self.fc = nn.Identity()
         self.training_pass: Callable[[Backbone, Tensor], Tensor] | None = None
         self.register_buffer("mean", torch.tensor(self.backbone.pixel_mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(self.backbone.pixel_std).view(3, 1, 1), persistent=False)
@@ -41,14 +71,6 @@ class Network(nn.Module):
         self.fc = linear = nn.Linear(self.width, len(classes)).to(self.mean.device)
         return linear
 
-    def place(self, device: torch.device) -> "Network":
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return self
-
-    def resize(self, images: Tensor) -> Tensor:
-        size = (self.input_size, self.input_size)
-        return images if images.shape[2:] == size else F.interpolate(images, size, mode="bilinear", antialias=True)
-
     def normalise(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
@@ -56,9 +78,6 @@ class Network(nn.Module):
         if self.training and self.training_pass is not None:  # the loop gives views at the size that it means
             return self.training_pass(self.backbone, self.normalise(images))
         return self.backbone(self.normalise(self.resize(images)))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.fc(self.features(images))
 
 
 def on_views(module: nn.Module, views: Tensor) -> Tensor:

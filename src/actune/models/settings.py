@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from actune.data.settings import Range
+from actune.data.settings import Range, Side
 from actune.errors import ActuneError
 from actune.models.backbones.registry import ARCHITECTURES
 from actune.schema import Count, Positive, Settings
@@ -44,3 +44,36 @@ class EncoderSettings(Settings):
             raise ActuneError("a ResNet's public weights need encoder.stem 'imagenet'.")
         if fitting == "hub" and (name == "simsiam" or name.startswith("torchvision/")):
             raise ActuneError(f"encoder.weights are a ResNet's. Those of {self.architecture} are on Hugging Face.")
+
+
+class BackboneSettings(Settings):
+    """A pretrained network whose features are used."""
+
+    name: Annotated[str, Field(min_length=1)]  # on Hugging Face or in timm; a path; or one of `methods`
+    architecture: str | None = None  # timm's name for it, if `name` is a file of weights
+    size: Side | None = None  # of clean images; by default its own, up to 224
+    view_size: Side | None = None  # by default half of that
+    supporting: bool = False  # its last layer is too weak to be used alone
+
+    @property
+    def path(self) -> Path | None:
+        """Its file or folder, unless it is public. A model's file stands for the folder that describes it."""
+        path = Path(self.name).expanduser()
+        if not (self.name.startswith(("/", ".", "~")) or self.name.endswith(WEIGHT_FILE_SUFFIXES)):
+            return None
+        is_described = (
+            any(path.with_name(name).exists() for name in ("config.json", "model.json")) if path.is_file() else False
+        )
+        return (
+            path.parent if is_described and path.stem in ("model", "pytorch_model") and not self.architecture else path
+        )
+
+
+def model_files(place: Path) -> list[Path]:
+    """Those that make up a backbone: a file of weights, or a folder's weights and descriptions."""
+    if place.is_file():
+        return [place]
+    patterns = ("*config.json", "model.json", "model*.safetensors*", "pytorch_model*.bin*")
+    if not (files := sorted(file for pattern in patterns for file in place.glob(pattern))):
+        raise ActuneError(f"The backbone {place} does not exist, or is a folder without a model.")
+    return files

@@ -2,29 +2,33 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from actune.errors import ActuneError, check_format
-from actune.models.network import Network, make_head
+from actune.models import adapted_store
+from actune.models.adapted_store import RESIZE, save_tensors
+from actune.models.network import Model, Network, make_head
 from actune.models.settings import EncoderSettings
 
-FORMAT = 1
+FORMAT = 1  # of a single network, which release 1 opens too
 
 
 def save_network(network: Network, folder: Path) -> None:
     weights = {_stored_name(network, name): value for name, value in network.state_dict().items()}
-    _save_tensors(weights, folder / "model.safetensors")
+    save_tensors(weights, folder / "model.safetensors")
     description = {
         "format": FORMAT,
         "encoder": network.settings.model_dump(),
         "classes": network.classes,
         "preprocessing": {
             "size": network.input_size,
-            "resize": "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255",
+            "resize": RESIZE,
             "mean": [round(value, 6) for value in network.mean.flatten().tolist()],
             "std": [round(value, 6) for value in network.std.flatten().tolist()],
         },
@@ -32,7 +36,7 @@ def save_network(network: Network, folder: Path) -> None:
     (folder / "model.json").write_text(json.dumps(description, indent=2))
 
 
-def load(folder: str | os.PathLike[str]) -> Network:
+def load(folder: str | os.PathLike[str]) -> Model:
     """A finished encoder or classifier, on the CPU and in evaluation mode.
 
     It maps floats in [0, 1], (N, 3, H, W), to features, or to logits in the order of its `classes`.
@@ -42,20 +46,38 @@ def load(folder: str | os.PathLike[str]) -> Network:
         raise ActuneError(f"{folder} holds no finished model: it has no model.json.")
     try:
         description = json.loads((folder / "model.json").read_text())
-        check_format(description["format"], FORMAT, folder)
-        network = Network(EncoderSettings(**description["encoder"]), description["preprocessing"]["size"])
-        if description["classes"]:
-            network.add_classifier(description["classes"])
-        weights = load_file(folder / "model.safetensors")
-        own_names = {_stored_name(network, name): name for name in network.state_dict()}
-        network.load_state_dict({own_names.get(name, name): value for name, value in weights.items()})
+        if description["format"] != FORMAT:
+            check_format(description["format"], adapted_store.FORMAT, folder)
+        build = _build_network if description["format"] == FORMAT else adapted_store.build_adapted
+        model = build(description, load_file(folder / "model.safetensors"))
     except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
         raise ActuneError(f"The model in {folder} is damaged: {error}") from None
-    return network.eval()
+    return model.eval()
+
+
+def copy_model(folder: Path, out: Path) -> None:
+    for name in ("model.json", "model.safetensors"):
+        shutil.copyfile(folder / name, out / name)
+
+
+def load_network(folder: Path) -> Network:
+    """From the folder of a job that trains one."""
+    network = load(folder)
+    assert isinstance(network, Network)
+    return network
+
+
+def _build_network(description: dict[str, Any], weights: dict[str, Tensor]) -> Network:
+    network = Network(EncoderSettings(**description["encoder"]), description["preprocessing"]["size"])
+    if description["classes"]:
+        network.add_classifier(description["classes"])
+    own_names = {_stored_name(network, name): name for name in network.state_dict()}
+    network.load_state_dict({own_names.get(name, name): value for name, value in weights.items()})
+    return network
 
 
 def save_head(head: nn.Module, folder: Path) -> None:
-    _save_tensors(head.state_dict(), folder / "head.safetensors")
+    save_tensors(head.state_dict(), folder / "head.safetensors")
 
 
 def load_head(folder: Path) -> nn.Module:
@@ -74,7 +96,3 @@ def _stored_name(network: Network, name: str) -> str:
     if name.startswith("fc."):
         return network.backbone.classifier_name + name.removeprefix("fc")
     return name.removeprefix("backbone.")
-
-
-def _save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    path.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))

@@ -13,7 +13,7 @@ HOW_TO_READ = (
     "A cell is the mean ± the half-width of its 95% t interval over seeds, with the count of seeds in brackets; "
     "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
 )
-HEADLINES = ("frozen", "finetune_scratch", "finetune_pretrained")
+HEADLINES = ("adapted", "frozen", "finetune_scratch", "finetune_pretrained")
 BOUND_TERMS = ["clean_to_label", "view_to_clean", "view_to_clean_spread", "ubgean_terms", "chord_risk", "chord_bound"]
 
 

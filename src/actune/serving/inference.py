@@ -11,7 +11,7 @@ import torch
 from actune.data.decode import UnreadableImage, read_square
 from actune.data.folders.finding import find_images
 from actune.evaluation.features import apply_frozen
-from actune.models.network import Network
+from actune.models.network import Model
 
 BATCH = 64
 Batches = Iterator[tuple[list[str], np.ndarray]]  # paths, and a row of outputs for each
@@ -23,7 +23,7 @@ def expand(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def run_on_files(
-    network: Network, files: Iterable[Path], classify: bool, on_unreadable: Callable[[UnreadableImage], None]
+    network: Model, files: Iterable[Path], classify: bool, on_unreadable: Callable[[UnreadableImage], None]
 ) -> Batches:
     """Class probabilities if `classify`, and otherwise features."""
 

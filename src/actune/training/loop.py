@@ -54,7 +54,7 @@ class Trainer:
         self.compiler = Compiler(settings.compile)
         objective.use_compiler(self.compiler)
         self.forward = distributed.together(objective, [network.backbone for network in networks])
-        self.optimizer = make_optimizer(objective.parameters(), settings, self.compiler)
+        self.optimizer = make_optimizer(objective.parameter_groups(), settings, self.compiler)
         self.scaler = torch.GradScaler(self.device.type, FIRST_LOSS_SCALE, enabled=self.dtype == torch.float16)
         self.steps_done = 0
         self.sums: dict[str, Tensor] = {}  # over this epoch's steps
@@ -69,7 +69,8 @@ class Trainer:
             self._order = np.random.default_rng([self.seed, epoch]).permutation(self.objective.examples)
             self.objective.train()
         indices = self._order[position * self.batch_size :][: self.batch_size]
-        self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, step, self.steps_per_epoch)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group.get("rate", 1) * learning_rate(self.settings, step, self.steps_per_epoch)
         self.compiler.run_step(lambda: self._update(Batch(indices, epoch, step)))
         self.steps_done += 1
         self.objective.after_step(self.steps_done / self.total)

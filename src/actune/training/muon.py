@@ -1,9 +1,9 @@
 """Muon (Jordan et al., 2024): momentum, orthogonalised for each weight matrix. torch's own takes no convolutions."""
 
-from collections.abc import Iterable
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from actune.devices import to_device
 from actune.training.compiling import Compiler
@@ -18,9 +18,9 @@ class Muon(torch.optim.AdamW):
     """Biases and normalisation weights are left to AdamW."""
 
     def __init__(
-        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, fused: bool, compiler: Compiler
+        self, groups: list[dict[str, Any]], lr: float, weight_decay: float, fused: bool, compiler: Compiler
     ) -> None:
-        super().__init__(parameters, lr, weight_decay=weight_decay, fused=fused)
+        super().__init__(groups, lr, weight_decay=weight_decay, fused=fused)
         self._step_supports_amp_scaling = False  # only fused AdamW's own part could skip a step that overflowed
         self.compiler, self.move_matrices = compiler, compiler(_move_matrices)
 

@@ -1,29 +1,30 @@
 """Optimisers and their learning-rate schedules."""
 
 import math
-from collections.abc import Iterable
+from typing import Any
 
 import torch
-from torch import nn, optim
+from torch import optim
 
 from actune.training.compiling import Compiler
 from actune.training.muon import Muon
 from actune.training.settings import FitSettings
 
 
-def make_optimizer(parameters: Iterable[nn.Parameter], settings: FitSettings, compiler: Compiler) -> optim.Optimizer:
-    trained = [parameter for parameter in parameters if parameter.requires_grad]
+def make_optimizer(groups: list[dict[str, Any]], settings: FitSettings, compiler: Compiler) -> optim.Optimizer:
+    groups = [group | {"params": [each for each in group["params"] if each.requires_grad]} for group in groups]
+    trained = [parameter for group in groups for parameter in group["params"]]
     # One launch for all parameters. It also lets float16 skip a step without asking the host.
     fused = trained[0].is_cuda or settings.compile != "none"
     if settings.optimizer == "muon":
-        return Muon(trained, settings.lr, settings.weight_decay, fused, compiler)
+        return Muon(groups, settings.lr, settings.weight_decay, fused, compiler)
     if settings.optimizer == "sgd":
-        sgd = optim.SGD(trained, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
+        sgd = optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=settings.weight_decay, fused=fused)
         for parameter in trained:  # fused SGD leaves this uninitialised if its first step is skipped
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return sgd
     adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
-    return adam(trained, settings.lr, weight_decay=settings.weight_decay, fused=fused)
+    return adam(groups, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 
 
 def learning_rate(settings: FitSettings, step: int, steps_per_epoch: int) -> float:

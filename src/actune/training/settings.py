@@ -50,6 +50,24 @@ class PretrainSettings(FitSettings):
     loss: dict[str, Any] = Field(default_factory=dict)  # checked against the method's own settings
 
 
+class TuneSettings(FitSettings):
+    """Deeper tuning of the first backbone."""
+
+    trains: Literal["last_blocks", "lora", "all"] = "lora"
+    blocks: Natural = 1  # the last ones, which train in full
+    rank: Count = 16  # LoRA's, in the blocks before those
+    full_size: bool = False  # train at the backbone's `size`, not its `view_size`
+    epochs: Count = 5
+    batch_size: AtLeastTwo = 32
+    optimizer: Optimizer = "adamw"
+    lr: Positive = 3e-5  # of the backbone's own weights; new ones learn faster
+    weight_decay: NonNegative = 1e-4
+    schedule: Schedule = "cosine"
+    warmup_steps: Natural = 20
+    act_weight: NonNegative = 1.0  # of ACT's loss, beside UBGEAN's
+    beta: NonNegative = 1.0
+
+
 class FinetuneViews(ViewSettings):
     """SimSiam's recipe."""
 

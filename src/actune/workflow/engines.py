@@ -26,6 +26,7 @@ from actune.workflow.execution.runner import available_cores
 from actune.workflow.execution.warm import is_alive
 from actune.workflow.planning.job import Job
 from actune.workflow.planning.places import STATE
+from actune.workflow.planning.stages import STAGES
 from actune.workflow.results.comparing import differences
 from actune.workflow.results.hashing import digest
 from actune.workflow.results.workspace import Workspace
@@ -193,8 +194,8 @@ def prepare_for_dvc(workspace: Workspace) -> None:
     """The tables stage depends on each stage's folder, which must exist even when the stage has no jobs."""
     if "DVC_STAGE" not in os.environ:
         return
-    for stage in {"finetune", "select"} - {job.stage for job in workspace.jobs.values()}:
-        folder = Path("results", workspace.params.name, stage)
+    for stage in STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}:
+        folder = Path(STAGES[stage].folder.format(name=workspace.params.name, cell=""))
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():
             (folder / ".gitkeep").touch()

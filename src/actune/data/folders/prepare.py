@@ -1,7 +1,6 @@
 """From a user's folder to a prepared dataset."""
 
-import tempfile
-import threading
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,10 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from actune.data.decode import read_image, read_square
+from actune.data.blobs import BlobCache
+from actune.data.decode import read_image
 from actune.data.folders.finding import walk_images
 from actune.data.folders.holdout import POOL, assign_splits
+from actune.data.folders.layout import folder_of, read_layout
 from actune.data.folders.long_json import dump_json
+from actune.data.folders.pictures import Pictures
 from actune.data.folders.saved_splits import saved_draw
 from actune.data.folders.survey import Survey, survey_folder
 from actune.data.folders.table import FileTable
@@ -38,21 +40,20 @@ def prepare_folder(
     out: Path,
     threads: int,
     files: FileTable | None = None,
+    cache: Path | None = None,
+    decoder: str = "",
 ) -> None:
-    """From the listed `files`, or else from all images that are in the folder now."""
+    """From the listed `files`, or else from all images that are in the folder now.
+
+    `cache` is a file that remembers what the code named `decoder` made of each.
+    """
     root = Path(folder.images).expanduser()
     files = FileTable(walk_images(root)) if files is None else files
     side = data.image_size or min(LARGEST_DEFAULT_SIDE, typical_side(root, files))
-    with tempfile.TemporaryFile(dir=out) as spool:
-        lock = threading.Lock()
-
-        def keep(pixels: np.ndarray) -> int:
-            square = read_square(pixels, side).tobytes()
-            with lock:
-                spool.write(square)
-                return spool.tell() - len(square)
-
-        survey = survey_folder(folder, threads, files, keep)
+    with BlobCache(cache) as blobs:
+        pictures = Pictures(blobs, side, decoder)
+        survey = survey_folder(folder, threads, files, pictures)
+        blobs.drop_unused()
         _report_problems(survey, folder)
         numbers = {name: number for number, name in enumerate([None, *survey.classes], UNLABELLED)}
         sizes = {"train": data.train_size, "val": None, "test": data.test_size}
@@ -65,8 +66,7 @@ def prepare_folder(
             chosen[stratified_sample(labels, sizes[split], data.split_seed)] = True
             images = create_split(out, split, labels[chosen], side)
             for image, entry in zip(np.asarray(images), compress(files.entries(members), chosen), strict=True):
-                spool.seek(entry.kept_at)
-                spool.readinto(image.data)
+                image[:] = pictures.square(str(entry.content))
             images.flush()
             paths[split] = (entry.path for entry in compress(files.entries(members), chosen))
     describe(out, list(survey.classes))
@@ -74,6 +74,13 @@ def prepare_folder(
     audit = {"unreadable": survey.unreadable, "duplicates": survey.duplicates, "problems": map(asdict, survey.problems)}
     with (out / "files.json").open("w") as stream:
         dump_json({"paths": paths, **audit}, stream)
+
+
+def has_own_test_folder(dataset: Path) -> bool:
+    """Whether the test images of a prepared folder came as such, and were not drawn."""
+    paths = json.loads((dataset / "files.json").read_text())["paths"]
+    places, _ = read_layout((path for split in paths.values() for path in split), folders_are_classes=False)
+    return any(places[folder_of(path)][1] == "test" for path in paths["test"])
 
 
 def typical_side(root: Path, files: FileTable) -> int:

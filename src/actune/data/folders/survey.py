@@ -1,19 +1,17 @@
 """The audit of a user's folder: every image with its label and split, and everything that is wrong."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 
-import numpy as np
-
 from actune.data.decode import UnreadableImage, read_image
 from actune.data.folders.finding import walk_images
 from actune.data.folders.labels import read_labels
 from actune.data.folders.layout import Place, folder_of, read_layout
+from actune.data.folders.pictures import Pictures, picture_digest
 from actune.data.folders.table import Entry, FileTable
 from actune.data.settings import FolderSettings
 from actune.progress import progress
@@ -50,11 +48,11 @@ def survey_folder(
     settings: FolderSettings,
     threads: int,
     files: FileTable | None = None,
-    keep: Callable[[np.ndarray], int] | None = None,
+    pictures: Pictures | None = None,
 ) -> Survey:
     """Decodes the listed `files`, or else all images in the folder.
 
-    So that none is decoded twice, `keep` is handed each, and says where it is kept.
+    With `pictures`, each is kept there, and one that is there already is not decoded again.
     """
     root = Path(settings.images).expanduser()
     files = FileTable(walk_images(root)) if files is None else files
@@ -66,22 +64,26 @@ def survey_folder(
     for table in settings.labels:
         labels |= _read_table(Path(table).expanduser(), files.paths(), settings, survey)
 
-    def decode(path: str) -> Entry | Problem:
+    def decode(listed: tuple[str, str | None]) -> Entry | Problem:
+        path, content = listed
         try:
-            pixels = read_image(root / path)
+            if pictures:
+                content, digest = pictures.read(root / path, content)
+            else:
+                digest = picture_digest(read_image(root / path))
         except UnreadableImage as error:
             return Problem(path, f"unreadable: {error.reason}", not settings.skip_unreadable)
-        digest = hashlib.sha256(pixels.data)
-        digest.update(str(pixels.shape).encode())
         label, split = places[folder_of(path)]
-        return Entry(path, labels.get(path, label), split, digest.hexdigest()[:32], keep(pixels) if keep else 0)
+        return Entry(path, labels.get(path, label), split, digest, content)
 
     unreadable = []
-    waiting = files.paths()
+    waiting = files.by_path("content")
     with ThreadPoolExecutor(threads) as pool, progress("reading images", len(files)) as advance:
         # In runs, since a pool keeps kilobytes for each task that it has been given.
         while outcomes := list(pool.map(decode, list(islice(waiting, 256 * threads)))):
             advance(len(outcomes))
+            if pictures:
+                pictures.cache.commit()
             for outcome in outcomes:
                 if isinstance(outcome, Problem):
                     unreadable.append(outcome)

@@ -17,7 +17,6 @@ CREATE TABLE files (
     picture TEXT,           -- the hash of its decoded pixels
     label BLOB,
     given_split TEXT,       -- by the user's folders
-    kept_at INTEGER,        -- where its pixels wait
     is_entry INTEGER,       -- whether it stands for all files with this picture
     saved_split TEXT,       -- from earlier runs
     split TEXT
@@ -31,7 +30,7 @@ class Entry(NamedTuple):
     label: str | None
     split: str | None  # as the user's folders give it
     digest: str  # of the decoded pixels, so that a copy in another format is a duplicate too
-    kept_at: int = 0
+    content: str | None = None
 
 
 class FileTable:
@@ -63,13 +62,13 @@ class FileTable:
 
     def entries(self, where: str = "is_entry") -> Iterator[Entry]:
         """In order of their pictures. SQLite sorts a copy, so rows may be changed meanwhile."""
-        query = f"SELECT path, label, given_split, picture, kept_at FROM files WHERE {where} ORDER BY picture, path"
+        query = f"SELECT path, label, given_split, picture, content FROM files WHERE {where} ORDER BY picture, path"
         for path, label, *others in self.run(query):
             yield Entry(decode(path), None if label is None else decode(label), *others)
 
     def store(self, entry: Entry, is_entry: bool = False) -> None:
         label = None if entry.label is None else encode(entry.label)
-        columns = {"label": label, "given_split": entry.split, "picture": entry.digest, "kept_at": entry.kept_at}
+        columns = {"label": label, "given_split": entry.split, "picture": entry.digest, "content": entry.content}
         self.set(entry.path, **columns, is_entry=is_entry)
 
     def set(self, path: str, **columns: object) -> None:

@@ -1,6 +1,7 @@
 """What the loop asks of an objective."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -25,6 +26,10 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> LossAndTerms:
         raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As torch's optimisers take them. A group's `rate` multiplies the learning rate."""
+        return [{"params": list(self.parameters())}]
 
     def use_compiler(self, compiler: Compiler) -> None:
         """Wraps the parts of `forward` that take nothing but tensors."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
 
@@ -19,7 +20,7 @@ from actune.workflow.execution.launch import run_in_processes
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
 from actune.workflow.results.manifests import Identity, Manifest, write_manifest
-from actune.workflow.results.pinned_weights import fetch_pinned
+from actune.workflow.results.pinned_weights import fetch_pinned, fetch_pinned_backbone
 from actune.workflow.results.publishing import bring_back, publish
 from actune.workflow.results.scores import read_scores
 from actune.workflow.results.superseded import find_current
@@ -106,7 +107,9 @@ def _renew(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
 def _compute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
     if not job.skipped:
         log.info("starting (%s)", reason)
-    weights = _starting_weights(workspace, job)  # before the identity, which includes their hash
+    # Before the identity, which includes the hashes of public weights.
+    given: dict[str, Any] = {"weights": _starting_weights(workspace, job), "backbones": _backbones(workspace, job)}
+    given |= {"forced": reason == FORCED, "earlier": None if reason == FORCED else _earlier(workspace, job)}
     identity = workspace.identity(job)
     scratch = scratch_folder(job, identity)
     out, key = scratch / "out", scratch / "record"
@@ -119,7 +122,7 @@ def _compute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
             write_manifest(out, {"job": job.name, "outputs": {}, "mlflow": {}}, identity)
             publish(workspace, job, out)
         else:
-            _run_stage(workspace, job, identity, weights, scratch, threads)
+            _run_stage(workspace, job, identity, given, scratch, threads)
     except OSError:
         shutil.rmtree(out, ignore_errors=True)  # the disk may be full
         raise
@@ -132,15 +135,29 @@ def _starting_weights(workspace: Workspace, job: Job) -> Path | None:
     return job.settings["pretrain"].encoder.weights_file if "pretrain" in job.settings else None
 
 
+def _backbones(workspace: Workspace, job: Job) -> list[Path]:
+    places = []
+    for backbone in job.backbones:
+        if pretrained := job.inputs.get(f"backbone {backbone.name}"):
+            places.append(workspace.jobs[pretrained.job].folder)
+        else:
+            places.append(backbone.path or fetch_pinned_backbone(backbone.name))
+    return places
+
+
+def _earlier(workspace: Workspace, job: Job) -> Path | None:
+    manifest = workspace.manifest(job)
+    return job.folder if manifest and not workspace.damage(manifest, job.folder) else None
+
+
 def _run_stage(
-    workspace: Workspace, job: Job, identity: Identity, weights: Path | None, scratch: Path, threads: int
+    workspace: Workspace, job: Job, identity: Identity, given: dict[str, Any], scratch: Path, threads: int
 ) -> None:
     started = time.monotonic()
     with recording(workspace, job, identity, scratch) as record, ExitStack() as leases:
         task = Task(
             job,
             inputs={role: workspace.jobs[source.job] for role, source in job.inputs.items()},
-            weights=weights,
             out=scratch / "out",
             checkpoint=scratch / CHECKPOINT,
             runtime=workspace.params.runtime,
@@ -148,6 +165,7 @@ def _run_stage(
             threads=threads,
             on_epoch=record.log_history,
             leases=leases,
+            **given,
         )
         if job.processes > 1:
             run_in_processes(task, workspace.log_file(job).with_suffix(".processes.log"))

@@ -11,7 +11,9 @@ from actune.progress import log
 from actune.workflow.execution.gpus import lease, visible_gpus
 from actune.workflow.planning.job import Job
 from actune.workflow.planning.params import RuntimeSettings
+from actune.workflow.planning.places import cache_file
 from actune.workflow.planning.stages import STAGES
+from actune.workflow.results.sources import code_digest
 
 if TYPE_CHECKING:
     import torch
@@ -29,12 +31,26 @@ class Task:
     threads: int
     on_epoch: Callable[[list[dict[str, float]]], None]
     leases: ExitStack | None  # ends with the job; None in a worker, which is given its `gpu`
+    backbones: list[Path] = field(default_factory=list)  # where the files of its `backbones` are
+    earlier: Path | None = None  # its own last result, if that is whole and may be built on
+    forced: bool = False
     gpu: int | None = None
     artifacts: list[Path] = field(default_factory=list)  # for MLflow
     device_used: str = "cpu"
 
     def input(self, role: str) -> Path:
         return self.inputs[role].folder
+
+    @property
+    def code(self) -> str:
+        return code_digest(self.job.entries)
+
+    def cache_file(self, suffix: str = ".sqlite") -> Path:
+        """For what the job's next run need not compute again. A forced run starts without it."""
+        file = cache_file(self.job.name, suffix)
+        if self.forced:
+            file.unlink(missing_ok=True)
+        return file
 
     def run_stage(self) -> None:
         STAGES[self.job.stage].load()(self, **self.job.settings)
@@ -56,7 +72,8 @@ class Task:
         assert self.leases is not None
         return self.leases.enter_context(lease(count, visible_gpus()))
 
-    def start_torch(self) -> "torch.device":
+    def start_torch(self, dtype: "Callable[[torch.device], torch.dtype] | None" = None) -> "torch.device":
+        """`dtype` tells the log what the job computes in, if not in float32."""
         import torch
 
         from actune.devices import describe_device, tune_process
@@ -70,5 +87,6 @@ class Task:
             torch.cuda.set_device(self.gpu)
             device = torch.device("cuda", self.gpu)
         if not self.job.training:  # the loop names its own precision
-            log.info("computing on %s, in float32", describe_device(device))
+            name = str(dtype(device) if dtype else torch.float32).removeprefix("torch.")
+            log.info("computing on %s, in %s", describe_device(device), name)
         return device

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from actune.models.settings import EncoderSettings
+from actune.models.settings import BackboneSettings, EncoderSettings
 from actune.registry import Entry
 from actune.schema import Settings
 from actune.training.settings import FitSettings
@@ -44,6 +44,15 @@ class Job:
     @property
     def can_use_gpu(self) -> bool:
         return STAGES[self.stage].gpu and self.computes and not self.skipped
+
+    @property
+    def backbones(self) -> list[BackboneSettings]:
+        return list(self.settings.get("backbones", []))
+
+    @property
+    def public_backbones(self) -> list[str]:
+        """The others are files, or encoders that are among its inputs."""
+        return [each.name for each in self.backbones if not each.path and f"backbone {each.name}" not in self.inputs]
 
     @property
     def training(self) -> FitSettings | None:

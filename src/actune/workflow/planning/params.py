@@ -9,6 +9,7 @@ from ruamel.yaml import YAML, YAMLError
 from actune.data.settings import CacheSettings, DataSettings, DownloadSettings, FolderSettings, ViewSettings
 from actune.errors import ActuneError
 from actune.evaluation.settings import EvaluateSettings
+from actune.procedures.settings import AdaptSettings
 from actune.report.settings import TableSettings
 from actune.schema import Count, Natural, Settings, validate
 from actune.training.settings import FinetuneSettings, ObjectiveName
@@ -65,7 +66,7 @@ class Override(Settings):
 class Params(Settings):
     name: Name
     datasets: Axis[Name]
-    methods: Axis[Name]
+    methods: Annotated[list[Name], AfterValidator(_distinct)]
     seeds: Axis[Annotated[Natural, Field(lt=2**63)]]
     download: DownloadSettings = DownloadSettings()
     folders: dict[Name, FolderSettings] = Field(default_factory=dict)
@@ -76,6 +77,7 @@ class Params(Settings):
     recipes: dict[Name, Layer] = Field(default_factory=dict)
     evaluate: EvaluateSettings = EvaluateSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    adapt: dict[Name, AdaptSettings] = Field(default_factory=dict)  # by dataset
     overrides: list[Override] = Field(default_factory=list)
     select: SelectSettings = SelectSettings()
     tables: TableSettings = TableSettings()

@@ -12,3 +12,8 @@ LOCKS = STATE / "locks"
 ARCHIVES = Path("data/archives")  # downloads land here, and users may put files here by hand
 SPLITS = Path("data/splits")
 PINNED_WEIGHTS = Path("data/weights.json")
+
+
+def cache_file(job: str, suffix: str = ".sqlite") -> Path:
+    """Of decoded pictures, of features or of an ONNX graph."""
+    return STATE / "cache" / f"{job}{suffix}"

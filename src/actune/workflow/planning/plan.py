@@ -11,6 +11,7 @@ from actune.evaluation.registry import PROTOCOLS
 from actune.evaluation.settings import PROBE
 from actune.losses.registry import METHODS
 from actune.models.backbones.registry import ARCHITECTURES
+from actune.models.settings import model_files
 from actune.registry import Entry
 from actune.training.objectives.registry import OBJECTIVES
 from actune.workflow.planning.feasibility import check_out_of_harms_way, check_pretraining, check_processes
@@ -21,7 +22,7 @@ from actune.workflow.planning.resolve import Cell, base_method, check_layers, pr
 from actune.workflow.planning.stages import STAGES
 
 IMAGES_AND_LABELS = "*.npy dataset.json"
-REWRITTEN = ["data/downloads", "data/prepared", "data/pairs", "results", str(STATE)]
+REWRITTEN = ["data/downloads", "data/prepared", "data/pairs", "data/features", "results", str(STATE)]
 
 
 def plan(params: Params) -> dict[str, Job]:
@@ -35,6 +36,8 @@ def plan(params: Params) -> dict[str, Job]:
         *(_evaluate(params, cell) for cell in cells),
         *(_finetune(params, replace(cell, objective=o)) for cell in cells for o in params.finetune.objectives),
     ]
+    jobs += [_features(params, dataset) for dataset in params.adapt]
+    jobs += [job for dataset in params.adapt for job in _adapt_jobs(params, dataset)]
     for dataset in params.select.datasets:
         select = _select(params, dataset, jobs)
         jobs += [select, _export(params, select)]
@@ -193,8 +196,44 @@ def _finetune(params: Params, cell: Cell) -> Job:
     )
 
 
+def _features(params: Params, dataset: str) -> Job:
+    settings = params.adapt[dataset]
+    inputs = {"images": Input(f"prepare/{dataset}", "*-images.npy")}
+    outside: list[Path] = []
+    uses: dict[str, Entry] = {}
+    for backbone in settings.backbones:
+        if backbone.name in params.methods:
+            cell = Cell(settings.source or dataset, backbone.name, seed=params.seeds[0])
+            if skipped(params, "pretrain", cell):
+                raise ActuneError(f"adapt.{dataset}.backbones needs pretrain/{cell}, which is skipped.")
+            inputs[f"backbone {backbone.name}"] = Input(f"pretrain/{cell}", "model.*")
+            uses |= _architecture(params, cell)
+        elif backbone.path:
+            outside += model_files(backbone.path)
+    values = {"backbones": settings.backbones, "features": settings.features}
+    return _job(params, "features", Cell(dataset), settings=values, inputs=inputs, outside=tuple(outside), uses=uses)
+
+
+def _adapt_jobs(params: Params, dataset: str) -> list[Job]:
+    settings, cell = params.adapt[dataset], Cell(dataset)
+    inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS), "features": Input(f"features/{dataset}")}
+    if settings.source not in (None, dataset):
+        inputs["source"] = Input(f"features/{settings.source}")
+        inputs["source images"] = Input(f"prepare/{settings.source}", "train-images.npy")
+    # A public dataset's test images are never learnt from.
+    shared = {"head": settings.head, "refit": params.select.refit if dataset in params.folders else "never"}
+    controls = {"shots": settings.shots, "draws": settings.draws}
+    tuning = {"tune": settings.tune, "features": settings.features}
+    return [
+        _job(params, "adapt", cell, settings=shared | controls, inputs=inputs),
+        _job(params, "tune", cell, settings=shared | tuning, inputs=inputs, uses=METHODS.select("act"))
+        if settings.tune
+        else _job(params, "tune", cell, skipped=True),
+    ]
+
+
 def _select(params: Params, dataset: str, jobs: list[Job]) -> Job:
-    """A contest among the first seed's models: a probe on each encoder, and each fine-tuned model."""
+    """A contest among the models on backbones and the first seed's: a probe on each encoder, and each fine-tuned."""
     inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS)}
     encoders: list[Cell] = []
     uses: dict[str, Entry] = {}
@@ -206,10 +245,12 @@ def _select(params: Params, dataset: str, jobs: list[Job]) -> Job:
             uses |= _architecture(params, cell)
             if job.stage == "pretrain":
                 encoders.append(cell)
-    if not encoders:
+        elif job.stage in ("adapt", "tune") and cell == Cell(dataset) and not job.skipped:
+            inputs[job.stage] = Input(job.name, "model.* review.npz")
+    if len(inputs) == 1:
         raise ActuneError(f"select.datasets: no job makes a model for {dataset!r}. Is it listed in `datasets`?")
     stored, viewed = section(params, "data", Cell(dataset)).image_size, section(params, "views", Cell(dataset)).size
-    if dataset in params.folders and viewed not in (None, stored):
+    if encoders and dataset in params.folders and viewed not in (None, stored):
         raise ActuneError(f"Set data.image_size to views.size, {viewed}: prediction must resize as training does.")
 
     trained = [cell for cell in encoders if METHODS[base_method(params, str(cell.method))].trains]
@@ -218,7 +259,7 @@ def _select(params: Params, dataset: str, jobs: list[Job]) -> Job:
     for cell, control in product(trained, untrained):
         if pretrain_settings(params, cell).encoder == pretrain_settings(params, control).encoder:
             controls[cell.method] = control.method
-    fallback = (trained or untrained)[-1].method  # exported when there are no labels to choose by
+    fallback = (trained or untrained)[-1].method if encoders else None  # exported when there are no labels to choose by
     settings = {"refit": params.select.refit, "controls": controls, "fallback": fallback}
     return _job(params, "select", Cell(dataset), settings=settings, inputs=inputs, uses=uses)
 

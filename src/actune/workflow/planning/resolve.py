@@ -94,6 +94,7 @@ def check_layers(params: Params) -> None:
     datasets, methods = [*DATASETS, *params.folders], [*METHODS, *params.recipes]
     _check_names("datasets", params.datasets, datasets)
     _check_names("methods", params.methods, methods)
+    _check_adapt(params)
     if taken := params.folders.keys() & DATASETS.keys():
         raise ActuneError(f"folders.{min(taken)}: a public dataset has that name. Choose another.")
     _check_pretrain_layer(params.pretrain, "pretrain")
@@ -114,6 +115,21 @@ def check_layers(params: Params) -> None:
     sides = [*methods, *(f"{m}/{objective}" for m in methods for objective in OBJECTIVES)]
     for position, question in enumerate(params.tables.questions):
         _check_names(f"tables.questions.{position}.pairs", [side for pair in question.pairs for side in pair], sides)
+
+
+def _check_adapt(params: Params) -> None:
+    if not params.methods and not params.adapt:
+        raise ActuneError("methods: list at least one, or give a dataset a section under `adapt`.")
+    _check_names("adapt", list(params.adapt), params.datasets)
+    for dataset, target in params.adapt.items():
+        if target.source in (None, dataset):
+            continue
+        _check_names(f"adapt.{dataset}.source", [str(target.source)], list(params.adapt))
+        source = params.adapt[str(target.source)]
+        if source.backbones != target.backbones or source.source not in (None, target.source):
+            raise ActuneError(f"adapt.{dataset}.source: {target.source} must have the same backbones, and no source.")
+        if target.tune:
+            raise ActuneError(f"adapt.{dataset}: a tuned backbone would not fit the source's features. Drop one.")
 
 
 def _check_names(key: str, names: list[str], known: list[str]) -> None:

@@ -72,11 +72,42 @@ STAGES.register(
     ),
 )
 STAGES.register(
+    "features",
+    Stage(
+        code="actune.workflow.stages.features:run",
+        axes=("dataset",),
+        inputs=("prepare", "pretrain"),
+        folder="data/features/{cell}",
+        gpu=True,
+    ),
+)
+STAGES.register(
+    "adapt",
+    Stage(
+        code="actune.workflow.stages.adapt:run",
+        axes=("dataset",),
+        inputs=("prepare", "features"),
+        folder="results/{name}/adapt/{cell}",
+        gpu=True,
+    ),
+)
+STAGES.register(
+    "tune",
+    Stage(
+        code="actune.workflow.stages.tune:run",
+        axes=("dataset",),
+        inputs=("prepare", "features"),
+        folder="results/{name}/tune/{cell}",
+        gpu=True,
+        keeps_superseded=True,
+    ),
+)
+STAGES.register(
     "select",
     Stage(
         code="actune.workflow.stages.select:run",
         axes=("dataset",),
-        inputs=("prepare", "pretrain", "finetune"),
+        inputs=("prepare", "pretrain", "finetune", "adapt", "tune"),
         folder="results/{name}/select/{cell}",
         gpu=True,
         keeps_superseded=True,

@@ -10,6 +10,7 @@ from typing import Any
 from actune.atomic import replacing, write_text
 from actune.data.folders.finding import walk_images
 from actune.data.folders.table import FileTable, encode
+from actune.models.settings import model_files
 from actune.progress import progress
 from actune.workflow.planning.places import STATE
 
@@ -27,6 +28,10 @@ def hash_file(path: Path) -> str | None:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError:
         return None
+
+
+def hash_model(place: Path) -> str:
+    return digest([hash_file(file) for file in model_files(place)])
 
 
 def _signature(path: Path) -> list[int] | None:

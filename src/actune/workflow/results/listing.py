@@ -18,10 +18,14 @@ def write_listing(images: Path, tables: list[Path], out: Path) -> None:
 
 
 def read_listing(folder: Path, tables: list[Path]) -> FileTable:
-    """The images alone."""
+    """The images alone, each with the hash of its `content`."""
     others = {WHOLE_FOLDER, *_keys(tables)}
+    files = FileTable()
     with (folder / "files.json").open() as stream:
-        return FileTable(name for name, _ in read_members(stream) if name not in others)
+        for name, content in read_members(stream):
+            if name not in others:
+                files.set(name, content=content)
+    return files
 
 
 def listing_holds(folder: Path, images: Path, tables: list[Path]) -> bool:

@@ -1,6 +1,8 @@
 """data/weights.json: the revision and hash that each name of public weights stood for when it was first used."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -10,7 +12,7 @@ from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError, check_format
 from actune.models.settings import EncoderSettings
 from actune.workflow.planning.places import ARCHIVES, LOCKS, PINNED_WEIGHTS
-from actune.workflow.results.hashing import hash_file
+from actune.workflow.results.hashing import hash_file, hash_model
 
 FORMAT = 1
 Pins = dict[str, dict[str, str | None]]
@@ -19,6 +21,10 @@ Pins = dict[str, dict[str, str | None]]
 def pin_name(encoder: EncoderSettings) -> str:
     name = str(encoder.public_weights)
     return f"{name} for {encoder.architecture}" if name.startswith("torchvision/") else name
+
+
+def backbone_pin_name(name: str) -> str:
+    return f"backbone {name}"
 
 
 def read_pins() -> Pins:
@@ -35,21 +41,32 @@ def read_pins() -> Pins:
 
 
 def fetch_pinned(encoder: EncoderSettings, download: DownloadSettings) -> Path:
-    """The same file as before, even if its publisher has since replaced it."""
     from actune.models.public_weights import fetch_weights  # requests stays off the path that has nothing to do
 
-    name = pin_name(encoder)
+    fetch = partial(fetch_weights, str(encoder.public_weights), encoder.architecture, ARCHIVES, download)
+    return _fetch_as_before(pin_name(encoder), fetch, hash_file)
+
+
+def fetch_pinned_backbone(name: str) -> Path:
+    from actune.models.tapped.fetching import fetch_backbone
+
+    return _fetch_as_before(backbone_pin_name(name), partial(fetch_backbone, name), hash_model)
+
+
+def _fetch_as_before(
+    name: str, fetch: Callable[[str | None], tuple[Path, str | None]], hash_of: Callable[[Path], str | None]
+) -> Path:
+    """The same file or folder as before, even if its publisher has since replaced it."""
     with FileLock(LOCKS / "weights.lock"):
         pins = read_pins()
-        revision = pins.get(name, {}).get("revision")
-        fetched = fetch_weights(str(encoder.public_weights), encoder.architecture, ARCHIVES, download, revision)
-        found = {"revision": fetched.revision, "sha256": hash_file(fetched.file)}
+        place, revision = fetch(pins.get(name, {}).get("revision"))
+        found = {"revision": revision, "sha256": hash_of(place)}
         if name not in pins:
             content = {"format": FORMAT, "weights": pins | {name: found}}
             write_text(PINNED_WEIGHTS, json.dumps(content, indent=2, sort_keys=True) + "\n")
         elif pins[name]["sha256"] != found["sha256"]:
             raise ActuneError(
-                f"{fetched.file} is not the file that this workspace has used as {name!r}. Delete it to fetch it "
+                f"{place} is not the file that this workspace has used as {name!r}. Delete it to fetch it "
                 f"again; or, to use it from now on, remove that name from {PINNED_WEIGHTS}."
             )
-    return fetched.file
+    return place

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from actune.errors import ActuneError
 from actune.registry import Entry
 from actune.workflow.planning.places import IS_CHECKOUT, PACKAGE
+from actune.workflow.results.hashing import digest
 
 # These shape no result, or only through settings and versions, which are compared by value.
 NEUTRAL = re.compile(
@@ -45,6 +46,11 @@ def source_hashes(entries: dict[str, Entry]) -> dict[str, str]:
             hashes |= {file: _short_hash(file.read_text(encoding="utf-8")) for file in source.data_files}
             pending += source.imports
     return named | {path.relative_to(PACKAGE).as_posix(): hashes[path] for path in sorted(hashes)}
+
+
+def code_digest(entries: dict[str, Entry]) -> str:
+    """Changes whenever those entries' results would become stale through their code."""
+    return digest([{title: entry.version for title, entry in entries.items()}, source_hashes(entries)])
 
 
 def _file_of(module: str) -> Path | None:

@@ -14,7 +14,7 @@ from actune.workflow.results.comparing import differences, explain
 from actune.workflow.results.hashing import FileHashes, digest
 from actune.workflow.results.listing import listing_holds
 from actune.workflow.results.manifests import Identity, Manifest, read_manifest
-from actune.workflow.results.pinned_weights import pin_name, read_pins
+from actune.workflow.results.pinned_weights import backbone_pin_name, pin_name, read_pins
 from actune.workflow.results.settings_history import flatten
 from actune.workflow.results.sources import source_hashes
 from actune.workflow.results.unfinished import has_unfinished_work, recognise_release_1
@@ -89,9 +89,9 @@ class Workspace:
     def records(self, job: Job) -> dict[str, str | None]:
         if job.saved_splits:
             return {job.saved_splits.as_posix(): self.hashes(job.saved_splits)}
-        if job.starts_from and (pin := read_pins().get(name := pin_name(job.starts_from))):
-            return {f"weights {name}": pin["sha256"]}
-        return {}
+        names = [pin_name(job.starts_from)] if job.starts_from else list(map(backbone_pin_name, job.public_backbones))
+        pins = read_pins() if names else {}
+        return {f"weights {name}": pins[name]["sha256"] for name in names if name in pins}
 
     def why_stale(self, job: Job, folder: Path | None = None) -> str | None:
         """None if the job's result, or else the one in `folder`, is current, given its inputs as they now are."""
@@ -102,6 +102,9 @@ class Workspace:
         listed = manifest["inputs"].get(OUTSIDE) if job.name in self._listed else None
         if reason := explain(differences(manifest, self.identity(job, listed), job), job):
             return reason
+        return self.damage(manifest, folder)
+
+    def damage(self, manifest: Manifest, folder: Path) -> str | None:
         for name, expected in manifest["outputs"].items():
             if self.hashes(folder / name) != expected:
                 return f"output missing or damaged: {name}"

@@ -1,78 +1,130 @@
-"""`actune init --images`: settings that suit a user's images and this machine."""
+"""`actune init --images`: settings that suit a user's images, their budget of time and this machine."""
 
+import math
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from actune.data.folders.prepare import typical_side
 from actune.data.folders.survey import Survey
-from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError
-from actune.models.public_weights import fetch_weights
+from actune.models.settings import BackboneSettings, model_files
+from actune.models.tapped.fetching import fetch_backbone
+from actune.procedures.settings import AdaptSettings
+from actune.schema import validate
+from actune.workflow.execution.gpus import visible_gpus
 from actune.workflow.execution.runner import available_cores
-from actune.workflow.planning.places import ARCHIVES
 
-# The work to plan, in training passes of one 128-pixel image through ResNet-18. Counting work, not timing it,
-# gives the same settings each time.
-PASSES_PER_CORE = 5_000
-PASSES_PER_GPU = 3_000_000
-SIDES = (64, 96, 128, 160, 224)
-LARGEST_ENLARGEMENT = 1.1
-PASSES_PER_IMAGE = 2  # an epoch each of two runs on two views, most of which are half as wide
-# Of pretraining, before the images are made smaller. Public weights gain more from pixels than from epochs.
-FEWEST_EPOCHS, FEWEST_WITH_PUBLIC_WEIGHTS = 4, 2
-PASSES_PER_LABEL = 1 + 2 + 3  # an epoch each of augmented, ubgean and ubgean_semi
+if TYPE_CHECKING:
+    from actune.models.tapped.base import Tapped
+
+LARGEST_SIDE = 224  # unless a backbone is given a larger size
+VAL_SHARE = 0.2
+MINUTES_WITH_A_GPU = 10
+MOST_EPOCHS_OF_TUNING = 30
+TUNING_COST = 8  # of an image in an epoch, in forward passes: two views, forwards and backwards
+# From scratch, in training passes of one 128-pixel image through ResNet-18. Counting them gives the same settings
+# each time.
+PASSES_PER_CORE_MINUTE, PASSES_PER_GPU_MINUTE, MINUTES_FROM_SCRATCH = 1000, 200_000, 5
+SIDES_FROM_SCRATCH = (64, 128)  # the least and the most
+
+Say = Callable[[str], None]
 
 
-def suit_params(params: Any, images_folder: Path, survey: Survey, say: Callable[[str], None]) -> None:
-    """Edits the own-images template."""
-    _drop_unreachable_weights(params, say)
+def choose_backbones(params: Any, names: list[str], say: Say) -> list[Path]:
+    """Fetches them now, so that the run needs no network. Offline, the default gives way to training from scratch."""
+    section = params["adapt"]["images"]
+    if names:
+        # The workspace is another folder, so a path must not be relative.
+        section["backbones"] = [str(Path(name).resolve()) if Path(name).exists() else name for name in names]
+    if names == ["act"]:
+        return []
+    try:
+        return [_locate(backbone) for backbone in validate(AdaptSettings, dict(section), "--backbone").backbones]
+    except ActuneError:
+        if names:
+            raise
+    say(
+        "The public backbones are out of reach (offline?), so ACT will pretrain an encoder from scratch, which is "
+        "much weaker. Once online, make a new workspace."
+    )
+    section["backbones"] = ["act"]
+    return []
 
-    on_gpu = torch.cuda.is_available()
-    budget = PASSES_PER_GPU if on_gpu else PASSES_PER_CORE * available_cores()
-    if not on_gpu and _has_fast_bfloat16():
-        params["pretrain"]["precision"] = params["finetune"]["precision"] = "bfloat16"
-    images, labels = survey.pictures.total(), max(1, round(0.6 * sum(survey.classes.values())))
-    largest = LARGEST_ENLARGEMENT * typical_side(images_folder, survey.table)
-    # Half of the work goes to pretraining, and half to fine-tuning the four encoders.
-    passes = {side: budget / 2 / (side / 128) ** 2 for side in SIDES}
-    fewest = FEWEST_WITH_PUBLIC_WEIGHTS if "imagenet" in params["methods"] else FEWEST_EPOCHS
-    fitting = [side for side in SIDES if side <= largest and passes[side] >= PASSES_PER_IMAGE * images * fewest]
-    side = max(fitting, default=SIDES[0])
-    params["data"]["image_size"] = side
-    params["pretrain"]["epochs"] = min(200, max(1, round(passes[side] / (PASSES_PER_IMAGE * images))))
-    params["pretrain"]["early_size"] = side // 2
-    params["finetune"]["epochs"] = min(30, max(2, round(passes[side] / (4 * PASSES_PER_LABEL * labels))))
+
+def _locate(backbone: BackboneSettings) -> Path:
+    if backbone.path:
+        model_files(backbone.path)  # an error, if there are none
+    return backbone.path or fetch_backbone(backbone.name).file
+
+
+def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float | None, named: bool, say: Say) -> None:
+    """`places` are those of `choose_backbones`. Backbones that the user `named` are tried at once."""
+    images = survey.pictures.total()
+    if not places:
+        return _from_scratch(params, images, minutes or MINUTES_FROM_SCRATCH, say)
+    settings = AdaptSettings.model_validate(dict(params["adapt"]["images"]))
+    if minutes is None and visible_gpus() and _torch_has_a_gpu():
+        minutes = MINUTES_WITH_A_GPU
+    say(f"Backbones: {', '.join(backbone.name for backbone in settings.backbones)}.")
+    if named or minutes:
+        from actune.models.tapped.opening import open_backbone  # torch takes seconds to import
+
+        backbones = [open_backbone(*pair) for pair in zip(settings.backbones, places, strict=True)]
+        if minutes and survey.classes:
+            _plan_tuning(params, backbones, images, min(images, settings.features.view_images), minutes, say)
+
+
+def _plan_tuning(params: Any, backbones: "list[Tapped]", images: int, viewed: int, minutes: float, say: Say) -> None:
+    on_gpu = _torch_has_a_gpu()
+    seconds = [(_seconds(each, each.size), _seconds(each, each.view_size)) for each in backbones]
+    encoding = [images * clean + 3 * viewed * view for clean, view in seconds]
+    left = 60 * (minutes - 1) - sum(encoding) - encoding[0]  # a minute goes to the other stages
+    epochs = min(MOST_EPOCHS_OF_TUNING, math.floor(left / (TUNING_COST * viewed * seconds[0][0 if on_gpu else 1])))
+    if epochs < 1:
+        say(f"The backbones stay frozen: {minutes:g} minutes leave no time for deeper tuning on this machine.")
+        return
+    from actune.devices import has_fast_bfloat16
+
+    tune = {"epochs": epochs, "full_size": on_gpu}
+    params["adapt"]["images"]["tune"] = tune | ({"precision": "bfloat16"} if has_fast_bfloat16() and not on_gpu else {})
+    params["data"]["val_size"] = VAL_SHARE
+    say(f"{minutes:g} minutes allow {epochs} epochs of deeper tuning. It is kept only if it is better.")
+
+
+def _seconds(backbone: "Tapped", size: int) -> float:
+    """For one image, on this machine."""
+    import torch
+
+    from actune.devices import autocast, choose_device, inference_dtype
+
+    device = choose_device("auto")
+    images, times = torch.rand(64 if device.type == "cuda" else 8, 3, size, size, device=device), []
+    with torch.no_grad(), autocast(device, inference_dtype("auto", device)):
+        for _ in range(3):
+            started = time.perf_counter()
+            backbone.to(device)(images).cpu()
+            times.append(time.perf_counter() - started)
+    return min(times) / len(images)
+
+
+def _from_scratch(params: Any, images: int, minutes: float, say: Say) -> None:
+    from actune.devices import has_fast_bfloat16
+
+    on_gpu, side = _torch_has_a_gpu(), params["data"]["image_size"]
+    passes = minutes * (PASSES_PER_GPU_MINUTE if on_gpu else PASSES_PER_CORE_MINUTE * available_cores())
+    epochs = min(200, max(1, round(passes / (images * (side / 128) ** 2))))  # two views, most of them half as wide
+    params["methods"] = ["act"]
+    params["pretrain"].update(epochs=epochs, early_size=side // 2)
+    if not on_gpu and has_fast_bfloat16():
+        params["pretrain"]["precision"] = "bfloat16"
     if on_gpu and images >= 2000:
         params["pretrain"].update(batch_size=256, dim=64)
         params["recipes"]["act"]["loss"]["slice_size"] = 128
-    if labels >= 1000:
-        params["finetune"]["batch_size"] = 64
-    machine = "a GPU" if on_gpu else f"{available_cores()} cores"
-    say(
-        f"For {machine}: {side} pixels, {params['pretrain']['epochs']} epochs "
-        f"of pretraining and {params['finetune']['epochs']} of fine-tuning, from {', '.join(params['methods'])}."
-    )
+    say(f"For {'a GPU' if on_gpu else f'{available_cores()} cores'}: {epochs} epochs of ACT at {side} pixels.")
 
 
-def _drop_unreachable_weights(params: Any, say: Callable[[str], None]) -> None:
-    """Fetches the public weights now, so that the run needs no network."""
-    needs = {name: params["recipes"].get(name, {}).get("encoder", {}).get("weights") for name in params["methods"]}
-    for weights in filter(None, dict.fromkeys(needs.values())):
-        try:
-            fetch_weights(weights, "", ARCHIVES, DownloadSettings())
-        except ActuneError:
-            dropped = [name for name in needs if needs[name] == weights]
-            for name in dropped:
-                params["methods"].remove(name)
-            say(
-                f"The public weights {weights} are out of reach (offline?), so the contest goes on without them. "
-                f"Once online, add {' and '.join(dropped)} to `methods` in params.yaml."
-            )
+def _torch_has_a_gpu() -> bool:
+    import torch
 
-
-def _has_fast_bfloat16() -> bool:
-    cpu = Path("/proc/cpuinfo")
-    return cpu.exists() and any(flag in cpu.read_text() for flag in ("avx512_bf16", "amx_bf16"))
+    return torch.cuda.is_available()

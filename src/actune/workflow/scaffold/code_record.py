@@ -11,8 +11,7 @@ from actune.models.backbones.registry import ARCHITECTURES
 from actune.registry import Entry
 from actune.training.objectives.registry import OBJECTIVES
 from actune.workflow.planning.stages import STAGES
-from actune.workflow.results.hashing import digest
-from actune.workflow.results.sources import source_hashes
+from actune.workflow.results.sources import code_digest
 from actune.workflow.scaffold.files import CODE_RECORD
 
 
@@ -23,9 +22,7 @@ def all_entries() -> dict[str, Entry]:
 
 def record_code(root: Path = Path()) -> None:
     if (record := root / CODE_RECORD).exists():
-        entries = all_entries()
-        versions = {title: entry.version for title, entry in entries.items()}
-        text = digest([versions, source_hashes(entries)]) + "\n"
+        text = code_digest(all_entries()) + "\n"
         if record.read_text() != text:
             with suppress(OSError):  # a read-only workspace can still be looked at
                 write_text(record, text)

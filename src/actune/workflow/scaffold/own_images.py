@@ -1,28 +1,24 @@
-"""What `actune inspect` and `actune init --images` do with a user's folder."""
+"""The audit of a user's folder, as `actune inspect` and `actune init --images` show it."""
 
-import io
 import json
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
+from actune.data.folders.pictures import Pictures
 from actune.data.folders.sheets import BadTable
 from actune.data.folders.survey import Problem, Survey, survey_folder
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
 from actune.schema import validate
 from actune.workflow.execution.runner import available_cores
-from actune.workflow.planning.places import TEMPLATE
-from actune.workflow.scaffold.presets import preset_text
 
 TEXT_SETTINGS = ("path_column", "label_column", "sheet", "separator", "encoding")
 
 
-def folder_settings(images: Path, labels: Path | None, assignments: list[str] | None) -> FolderSettings:
+def folder_settings(images: Path, labels: list[Path] | None, assignments: list[str] | None) -> FolderSettings:
     values: dict[str, Any] = {
         "images": str(images.expanduser().resolve()),
-        "labels": [str(labels.expanduser().resolve())] if labels else [],
+        "labels": [str(table.expanduser().resolve()) for table in labels or []],
         "folders_are_classes": not labels,
     }
     for assignment in assignments or []:
@@ -34,10 +30,10 @@ def folder_settings(images: Path, labels: Path | None, assignments: list[str] | 
     return validate(FolderSettings, values)
 
 
-def run_audit(folder: FolderSettings) -> Survey:
+def run_audit(folder: FolderSettings, pictures: Pictures | None = None) -> Survey:
     """A fault that prevents the audit, such as a label table that cannot be read, is its one finding."""
     try:
-        return survey_folder(folder, available_cores())
+        return survey_folder(folder, available_cores(), pictures=pictures)
     except BadTable as error:
         return Survey(problems=[Problem(str(error.path), error.reason, stops_training=True)])
     except ActuneError as error:
@@ -66,23 +62,3 @@ def audit_text(survey: Survey) -> str:
         )
     # A file's name may hold control characters, which a terminal would obey.
     return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-
-
-def params_for(folder: FolderSettings, survey: Survey, preset: str | None) -> str:
-    """With a preset, its methods and epochs on these images; otherwise a contest that suits them."""
-    if survey.pictures.total() < 2:
-        raise ActuneError("No workspace was made.")
-    yaml = YAML()
-    yaml.width = 4096
-    params = yaml.load(preset_text(preset) if preset else TEMPLATE / "pipeline" / "own-images.yaml")
-    if preset:
-        params.update(datasets=["images"], folders={"images": {}}, select={"datasets": ["images"]})
-        params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
-    else:
-        from actune.workflow.scaffold.autoconfig import suit_params
-
-        suit_params(params, Path(folder.images), survey, print)
-    params["folders"]["images"].update(folder.model_dump(exclude_defaults=True))
-    text = io.StringIO()
-    yaml.dump(params, text)
-    return text.getvalue()

@@ -1,7 +1,7 @@
 """Fine-tunes an encoder into a classifier, and scores the epoch that is best on validation."""
 
 from actune.data.imageset import open_splits
-from actune.models.store import load, save_network
+from actune.models.store import load_network, save_network
 from actune.procedures import finetune as procedure
 from actune.progress import log
 from actune.training import distributed
@@ -16,7 +16,7 @@ def run(task: Task, finetune: FinetuneSettings, seed: int) -> None:
         log.info("there are no labels to fine-tune with")
         return
     result = procedure.finetune(
-        load(task.input("encoder")).place(task.start_torch()),
+        load_network(task.input("encoder")).place(task.start_torch()),
         finetune.objectives[0],
         finetune,
         splits["train"],

@@ -18,7 +18,7 @@ def run(task: Task, data: DataSettings, source: str | FolderSettings) -> None:
     if isinstance(source, FolderSettings):
         assert task.job.saved_splits is not None
         files = read_listing(task.input("download"), list(map(Path, source.labels)))
-        prepare_folder(source, data, task.job.saved_splits, task.out, task.threads, files)
+        prepare_folder(source, data, task.job.saved_splits, task.out, task.threads, files, task.cache_file(), task.code)
     else:
         catalogue = DATASETS[str(task.job.cell)].load()(task.input("download"))
         chosen = choose_splits(catalogue.splits, data)

@@ -10,7 +10,7 @@ import pandas as pd
 from actune.data.imageset import open_images, open_split
 from actune.data.views.cache import open_cache
 from actune.errors import check_format
-from actune.report import verdict
+from actune.report import adapted, verdict
 from actune.report.figures import Picture, make_figures, view_grid
 from actune.report.page import Report
 from actune.report.review import make_review, problem_table, write_label_next
@@ -36,11 +36,13 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
     curves = _gather_curves(task, jobs)
 
     last_epochs = curves[curves["metric"] == "collapsing"].groupby("job", sort=False)["value"].last()
+    on_backbones = rows["method"].isin(adapted.STAGES) & rows["seed"].isna()
+    all_tables = [adapted.adapted_table(rows[on_backbones]), *make_tables(rows[~on_backbones], tables.questions)]
     report = Report(
         name,
         tables.note,
-        [table for table in [*make_tables(rows, tables.questions), _recipes(jobs)] if table.rows],
-        [*make_figures(rows, curves), *_view_grids(task, jobs)],
+        [table for table in [*all_tables, _recipes(jobs)] if table.rows],
+        [*make_figures(rows[~on_backbones], curves), *_view_grids(task, jobs)],
         runs={job.name: _run_name((read_manifest(job.folder) or {})["mlflow"]) for job in jobs},
         warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
     )
@@ -82,6 +84,10 @@ def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
 def _place(task: Task, job: Job) -> dict[str, Any]:
     """The columns that say where a job's rows belong."""
     assert job.cell is not None
+    if job.stage in adapted.STAGES:
+        source = task.inputs[job.inputs["source"].job].cell if "source" in job.inputs else job.cell
+        objective = "tuned" if job.stage == "tune" else ""
+        return vars(job.cell) | {"method": job.stage, "objective": objective, "job": job.name, "source": str(source)}
     origin = job
     while "encoder" in origin.inputs:
         origin = task.inputs[origin.inputs["encoder"].job]

@@ -59,7 +59,7 @@ def is_refusal(error: Exception) -> bool:
     return 400 <= getattr(getattr(error, "response", None), "status_code", 0) < 500
 
 
-def describe_model(folder: Path) -> None:
+def describe_model(folder: Path, libraries: list[str]) -> None:
     """Makes a model's folder an MLflow model as it stands, with nothing pickled."""
     from mlflow import pyfunc
     from mlflow.models import Model
@@ -69,7 +69,7 @@ def describe_model(folder: Path) -> None:
     pyfunc.add_to_model(model, loader_module="actune.serving.pyfunc", data=".")
     model.save(folder / "MLmodel")
     requirements = "# Also actune itself, installed from its source.\nmlflow\nsafetensors\ntorch\ntorchvision\n"
-    (folder / "requirements.txt").write_text(requirements)
+    (folder / "requirements.txt").write_text(requirements + "".join(f"{name}\n" for name in libraries))
 
 
 @cache

@@ -1,0 +1,128 @@
+"""Folders of `train/` and `test/` classes, and their features, which are kept between runs."""
+
+import os
+import shutil
+import sys
+import zipfile
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from actune.data.blobs import BlobCache
+from actune.data.decode import read_square
+from actune.data.featureset import FeatureSet
+from actune.data.folders.finding import find_images
+from actune.data.folders.pictures import side_that_loses_nothing
+from actune.data.imageset import UNLABELLED, StackedImages
+from actune.data.splits import per_class_sample
+from actune.models.tapped.base import LARGEST_DEFAULT_SIZE, Tapped
+from actune.models.tapped.fetching import fetch_backbone
+from actune.models.tapped.opening import open_backbone
+from actune.procedures.adapt.study import Study, Unlabelled
+from actune.procedures.encode import Source, encode
+from actune.procedures.settings import DEFAULT_BACKBONES, FeatureSettings, HeadSettings
+from benchmarks.figures import Table
+from benchmarks.measuring import table
+
+KEPT = Path(__file__).parents[2] / ".actune/benchmarks/few-labels"  # delete it after changing how images are encoded
+DRAWS = 5
+APART = "flowers"  # left out of the mean
+FLOWERS_IN_TRAIN = 7  # of every ten
+
+
+@dataclass
+class Dataset:
+    """Its rows are the training images, and then the test images."""
+
+    folder: Path
+
+    def __post_init__(self) -> None:
+        self.name = self.folder.name
+        self.classes = sorted(path.name for path in (self.folder / "train").iterdir() if path.is_dir())
+        train, test = (
+            [self.folder / split / name for name in find_images(self.folder / split)] for split in ("train", "test")
+        )
+        self.files = train + test
+        self.truth = np.array([self.classes.index(file.relative_to(self.folder).parts[1]) for file in self.files])
+        self.train, self.test = np.split(np.arange(len(self.files)), [len(train)])
+
+    def draw(self, shots: int, seed: int, among: np.ndarray | None = None) -> np.ndarray:
+        """A label for each row: `shots` of each class, from the training images."""
+        among = self.train if among is None else among
+        chosen = among[per_class_sample(self.truth[among], shots, seed)]
+        labels = np.full(len(self.files), UNLABELLED)
+        labels[chosen] = self.truth[chosen]
+        return labels
+
+    def study(self, unlabelled: np.ndarray | None = None) -> Study:
+        rows = self.train if unlabelled is None else unlabelled
+        return Study(Unlabelled(self.features, rows), HeadSettings(), device())
+
+    def accuracy(self, predicted: np.ndarray) -> float:
+        return 100 * float((predicted == self.truth[self.test]).mean())
+
+    @cached_property
+    def images(self) -> StackedImages:
+        side = side_that_loses_nothing([self.files[row] for row in self.train], LARGEST_DEFAULT_SIZE)
+        return StackedImages(np.stack([read_square(file, side) for file in self.files]))
+
+    @cached_property
+    def features(self) -> FeatureSet:
+        settings = FeatureSettings()
+        sources = [
+            Source(f"{chosen} {settings}", backbone.parts, lambda backbone=backbone: backbone, chosen.supporting)
+            for chosen, backbone in zip(DEFAULT_BACKBONES, default_backbones(), strict=True)
+        ]
+        with BlobCache(KEPT / "features.sqlite") as kept:
+            return encode(self.images, sources, settings, device(), kept)[0]
+
+
+def score_table(scores: pd.DataFrame, rows: list[str]) -> Table:
+    """The mean `accuracy` over draws, with a column for each `dataset`."""
+    means = scores.pivot_table("accuracy", rows, "dataset", sort=False)
+    counted = [name for name in means if name != APART]
+    means = pd.concat([means[counted], means[counted].mean(axis=1).rename("Mean"), means.drop(columns=counted)], axis=1)
+    lines = means.map("{:.1f}".format).reset_index().astype(str)
+    return table(list(lines.columns), lines.to_numpy().tolist())
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@cache
+def default_backbones() -> list[Tapped]:
+    return [open_backbone(chosen, fetch_backbone(chosen.name).file).to(device()) for chosen in DEFAULT_BACKBONES]
+
+
+def find_datasets() -> list[Dataset]:
+    """Those that DATA names, each a dataset or a folder of them. By default, from the archives in ACTUNE_TEST_DATA."""
+    places = [Path(place) for place in os.environ.get("DATA", "").split(os.pathsep) if place] or [_unpacked()]
+    folders = [folder for place in places for folder in [place, *sorted(place.glob("*"))]]
+    found = [Dataset(folder) for folder in folders if (folder / "train").is_dir() and (folder / "test").is_dir()]
+    if not found:
+        sys.exit(f"Error: no folder in {', '.join(map(str, places))} has train/ and test/.")
+    return found
+
+
+def _unpacked() -> Path:
+    archives, home = Path(os.environ.get("ACTUNE_TEST_DATA", "../shared/data")), KEPT / "data"
+    if home.exists():
+        return home
+    if not (archives / "few-labels.zip").exists():
+        sys.exit("Error: set DATA to a folder with train/ and test/, each with a folder per class.")
+    draft = home.with_name("unpacking")
+    shutil.rmtree(draft, ignore_errors=True)
+    for name in ("few-labels.zip", "flowers.zip"):
+        with zipfile.ZipFile(archives / name) as archive:
+            archive.extractall(draft)
+    for flower in (draft / "flower_photos").glob("*/"):
+        for number, file in enumerate(sorted(flower.iterdir())):
+            place = draft / "flowers" / ("train" if number % 10 < FLOWERS_IN_TRAIN else "test") / flower.name
+            place.mkdir(parents=True, exist_ok=True)
+            file.rename(place / file.name)
+    return draft.rename(home)

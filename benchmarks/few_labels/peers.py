@@ -1,0 +1,86 @@
+"""What a practitioner would do without actune."""
+
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from sklearn.semi_supervised import LabelSpreading
+from torch.nn import functional as F
+from torchvision.transforms import v2
+from transformers import AutoImageProcessor, AutoModel
+
+from actune.data.blobs import BlobCache
+from actune.devices import autocast, inference_dtype
+from actune.workflow.results.hashing import digest, hash_file
+from benchmarks.few_labels.datasets import KEPT, Dataset, device
+
+DINO, RESNET = "facebook/dinov2-small", "resnet18.a1_in1k"
+BATCH = 32
+RESNET_SIZE, EPOCHS, FEWEST_STEPS = 128, 10, 30
+
+
+@torch.no_grad()
+def embed_as_the_script_does(files: list[Path]) -> np.ndarray:
+    """DINOv2-small's class token at 224 pixels, with the library's own preprocessing, in float32."""
+    processor, model = AutoImageProcessor.from_pretrained(DINO), AutoModel.from_pretrained(DINO).to(device())
+    features = []
+    for start in range(0, len(files), BATCH):
+        images = [Image.open(file).convert("RGB") for file in files[start : start + BATCH]]
+        features.append(model(**processor(images, return_tensors="pt").to(device())).pooler_output.cpu())
+    return torch.cat(features).numpy()
+
+
+def script_features(dataset: Dataset) -> np.ndarray:
+    key = digest([DINO, *map(hash_file, dataset.files)])
+    with BlobCache(KEPT / "script.sqlite") as kept:
+        if kept.get(key) is None:
+            kept.put(key, embed_as_the_script_does(dataset.files).tobytes())
+        return np.frombuffer(kept.get(key), np.float32).reshape(len(dataset.files), -1)
+
+
+def script(features: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    return LogisticRegression(max_iter=1000).fit(features[labels >= 0], labels[labels >= 0]).predict(features[asked])
+
+
+def label_spreading(features: np.ndarray, labels: np.ndarray, train: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    unit = normalize(features - features[train].mean(0))
+    spreading = LabelSpreading("knn", n_neighbors=10, alpha=0.8, max_iter=200).fit(unit[train], labels[train])
+    with np.errstate(invalid="ignore"):  # an image that no label has reached
+        return spreading.predict(unit[asked])
+
+
+def finetuned_resnet(dataset: Dataset, labels: np.ndarray, seed: int) -> np.ndarray:
+    """All weights, with crops, flips, AdamW and one cycle of the learning rate."""
+    torch.manual_seed(seed)
+    model = timm.create_model(RESNET, pretrained=True, num_classes=len(dataset.classes))
+    model.to(device(), memory_format=torch.channels_last)
+    as_floats = [
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"]),
+    ]
+    augment = v2.Compose([v2.RandomResizedCrop(RESNET_SIZE, (0.5, 1)), v2.RandomHorizontalFlip(), *as_floats])
+    resize = v2.Compose([v2.Resize((RESNET_SIZE,) * 2), *as_floats])
+
+    def logits(rows: np.ndarray, transform: v2.Transform) -> torch.Tensor:
+        images = torch.stack([transform(image) for image in torch.from_numpy(dataset.images[rows]).permute(0, 3, 1, 2)])
+        with autocast(device(), inference_dtype("auto", device())):
+            return model(images.to(device(), memory_format=torch.channels_last)).float()
+
+    labelled, generator = np.flatnonzero(labels >= 0), np.random.default_rng(seed)
+    steps = max(FEWEST_STEPS, EPOCHS * len(labelled) // BATCH)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps)
+    for _ in range(steps):
+        rows = generator.permutation(labelled)[:BATCH]
+        optimizer.zero_grad()
+        F.cross_entropy(logits(rows, augment), torch.from_numpy(labels[rows]).to(device())).backward()
+        optimizer.step()
+        schedule.step()
+    model.eval()
+    with torch.no_grad():
+        batches = np.array_split(dataset.test, 1 + len(dataset.test) // BATCH)
+        return torch.cat([logits(rows, resize) for rows in batches]).argmax(1).cpu().numpy()

@@ -1,0 +1,37 @@
+"""The views whose features are cached. Colour or orientation may be what tells classes apart, so each is spared once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actune.data.settings import FeatureViews
+from actune.data.views.render import render_drawn, uniform_draws
+from actune.devices import to_device
+
+
+class Kind(NamedTuple):
+    """Every kind crops."""
+
+    recolours: bool
+    turns: bool  # flips, and quarter turns
+
+
+UPRIGHT, TRUE_COLOURS, ALL_CHANGES = Kind(True, False), Kind(False, True), Kind(True, True)
+KINDS = (UPRIGHT, TRUE_COLOURS, ALL_CHANGES)
+
+
+def render_kind(images: Tensor, names: np.ndarray, kind: Kind, recipe: FeatureViews, size: int, seed: int) -> Tensor:
+    """One view of each uint8 image, (N, 3, size, size). It depends on the image's number in `names`, not its place."""
+    changes: dict[str, float] = {"size": size}
+    if not kind.recolours:
+        changes |= {"jitter": 0, "greyscale": 0}
+    if not kind.turns:
+        changes |= {"flip": 0}
+    draws = uniform_draws(seed, KINDS.index(kind), names, 2)
+    views = render_drawn(images, to_device(draws[:1], images.device), recipe.model_copy(update=changes))[0]
+    if not (kind.turns and recipe.quarter_turns):
+        return views
+    turns = 1 + (3 * draws[1, :, 0]).astype(int)
+    return torch.stack([view.rot90(int(count), (1, 2)) for view, count in zip(views, turns, strict=True)])

@@ -1,0 +1,70 @@
+"""A model on pretrained backbones: their features, ACT's linear maps of those, and a classifier."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actune.models.network import Model
+from actune.models.tapped.base import Tapped
+
+
+class Trunk(nn.Module):
+    """All backbones' features of square images, joined. Each backbone gets the images at its own size."""
+
+    def __init__(self, backbones: Sequence[Tapped]) -> None:
+        super().__init__()
+        self.backbones = list(backbones)
+        self.registered = nn.ModuleList(backbones)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([backbone(backbone.resize(images)) for backbone in self.backbones], 1)
+
+
+class Branches(nn.Module):
+    """Several linear maps of the same features, joined. Each one's output is scaled to a length of its own."""
+
+    weight: Tensor  # (branches, dim, features)
+    bias: Tensor  # (branches, dim)
+    lengths: Tensor  # (branches,)
+
+    def __init__(self, weight: Tensor, bias: Tensor, lengths: Tensor) -> None:
+        super().__init__()
+        for name, value in {"weight": weight, "bias": bias, "lengths": lengths}.items():
+            self.register_buffer(name, value)
+
+    def apart(self, features: Tensor) -> Tensor:
+        """(..., branches, dim), each of length 1."""
+        mapped = F.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
+        return F.normalize(mapped.unflatten(-1, self.bias.shape), dim=-1)
+
+    def joined(self, apart: Tensor) -> Tensor:
+        return (apart * self.lengths[:, None]).flatten(-2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.joined(self.apart(features))
+
+
+class Head(nn.Module):
+    """From a trunk's features to logits; without classes, to the embedding."""
+
+    def __init__(self, branches: Branches, classes: list[str]) -> None:
+        super().__init__()
+        self.branches, self.classes = branches, classes
+        self.fc: nn.Module = nn.Identity()
+        if classes:
+            self.fc = nn.Linear(branches.bias.numel(), len(classes)).to(branches.bias.device)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.fc(self.branches(features))
+
+
+class Adapted(Model):
+    def __init__(self, trunk: Trunk, head: Head, input_size: int) -> None:
+        super().__init__(input_size)
+        self.trunk, self.branches = trunk, head.branches
+        self.width, self.classes, self.fc = head.branches.bias.numel(), head.classes, head.fc
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.branches(self.trunk(self.resize(images)))

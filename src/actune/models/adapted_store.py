@@ -1,0 +1,105 @@
+"""Version 2 of the model format, which holds a model on pretrained backbones.
+
+Backbones are stored apart from the head, so that a new head can be saved without building them.
+"""
+
+import importlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from actune.data.featureset import Part
+from actune.errors import check_format
+from actune.models.adapted import Adapted, Branches, Head, Trunk
+from actune.models.tapped.base import Preprocessing, Tapped
+
+FORMAT, BACKBONE_FORMAT = 2, 1
+RESIZE = "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255"
+LIBRARIES = {"transformers": "hugging_face.HuggingFace", "timm": "timm_models.Timm", "actune": "own.Own"}
+
+
+@dataclass(frozen=True)
+class StoredBackbone:
+    description: dict[str, Any]
+    weights: dict[str, Tensor]
+
+    def build(self) -> Tapped:
+        description = self.description
+        module, name = LIBRARIES[description["library"]].split(".")
+        library = getattr(importlib.import_module(f"actune.models.tapped.{module}"), name)
+        preprocessing = Preprocessing(**description["preprocessing"])
+        backbone: Tapped = library.restore(description["network"], self.weights, preprocessing)
+        backbone.size, backbone.view_size = description["size"], description["view_size"]
+        backbone.parts = [Part(**part) for part in description["parts"]]
+        return backbone
+
+
+def store_backbone(name: str, backbone: Tapped) -> StoredBackbone:
+    description = {
+        "name": name,
+        "library": backbone.library,
+        "size": backbone.size,
+        "view_size": backbone.view_size,
+        "preprocessing": backbone.preprocessing._asdict(),
+        "parts": list(map(asdict, backbone.parts)),
+        "network": backbone.describe(),
+    }
+    return StoredBackbone(description, backbone.weights())
+
+
+def backbone_files(folder: Path, number: int) -> tuple[Path, Path]:
+    return folder / f"backbone-{number}.json", folder / f"backbone-{number}.safetensors"
+
+
+def save_backbone(backbone: StoredBackbone, folder: Path, number: int) -> None:
+    described, weights = backbone_files(folder, number)
+    described.write_text(json.dumps({"format": BACKBONE_FORMAT, **backbone.description}, indent=1))
+    save_tensors(backbone.weights, weights)
+
+
+def load_backbone(folder: Path, number: int) -> StoredBackbone:
+    described, weights = backbone_files(folder, number)
+    description = json.loads(described.read_text())
+    check_format(description.pop("format"), BACKBONE_FORMAT, folder)
+    return StoredBackbone(description, load_file(weights))
+
+
+def save_adapted(backbones: list[StoredBackbone], head: Head, input_size: int, folder: Path) -> None:
+    weights = dict(head.state_dict())
+    for number, backbone in enumerate(backbones):
+        weights |= {f"backbones.{number}.{name}": value for name, value in backbone.weights.items()}
+    save_tensors(weights, folder / "model.safetensors")
+    description = {
+        "format": FORMAT,
+        "classes": head.classes,
+        # Each backbone normalises for itself.
+        "preprocessing": {"size": input_size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3},
+        "backbones": [backbone.description for backbone in backbones],
+    }
+    (folder / "model.json").write_text(json.dumps(description, indent=2))
+
+
+def build_adapted(description: dict[str, Any], weights: dict[str, Tensor]) -> Adapted:
+    backbones = [
+        StoredBackbone(backbone, _under(f"backbones.{number}.", weights)).build()
+        for number, backbone in enumerate(description["backbones"])
+    ]
+    return Adapted(Trunk(backbones), build_head(description, weights), description["preprocessing"]["size"])
+
+
+def build_head(description: dict[str, Any], weights: dict[str, Tensor]) -> Head:
+    head = Head(Branches(**_under("branches.", weights)), description["classes"])
+    head.load_state_dict({name: value for name, value in weights.items() if not name.startswith("backbones.")})
+    return head
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    path.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))
+
+
+def _under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}

@@ -1,0 +1,103 @@
+"""Models of the transformers library."""
+
+import inspect
+import json
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import transformers
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from actune.errors import ActuneError
+from actune.models.tapped.base import CONVOLUTIONAL_STRIDE, Preprocessing, Tapped, tapped_blocks
+
+MOST_PREFIX_TOKENS = 16  # the class token and registers
+FINAL_NORMS = ("layernorm", "post_layernorm", "norm")
+
+transformers.logging.set_verbosity_error()  # it reports each classifier that it leaves out
+transformers.logging.disable_progress_bar()
+
+
+class HuggingFace(Tapped):
+    library = "transformers"
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        config = getattr(config, "vision_config", config)  # CLIP and its kin also have a text tower
+        if hasattr(config, "mask_ratio"):  # MAE would hide most patches
+            config.mask_ratio = 0
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False).to_dict()
+        sizes = processor["crop_size"] if processor.get("do_center_crop") else processor["size"]
+        normalises = processor.get("do_normalize", False)
+        patch, is_staged = getattr(config, "patch_size", None), hasattr(config, "depths")
+        preprocessing = Preprocessing(
+            mean=processor["image_mean"] if normalises else (0, 0, 0),
+            std=processor["image_std"] if normalises else (1, 1, 1),
+            size=sizes.get("height") or sizes["shortest_edge"],
+            stride=patch if isinstance(patch, int) and not is_staged else CONVOLUTIONAL_STRIDE,
+        )
+        return cls(_build(folder, config), preprocessing)
+
+    @classmethod
+    def restore(cls, description: dict[str, Any], weights: dict[str, Tensor], preprocessing: Preprocessing) -> Self:
+        return cls(_build(None, transformers.AutoConfig.for_model(**description), state_dict=weights), preprocessing)
+
+    def describe(self) -> dict[str, Any]:
+        config = json.loads(self.network.config.to_json_string(use_diff=False))
+        return {key: value for key, value in config.items() if key not in ("id2label", "label2id", "_name_or_path")}
+
+    def weights(self) -> dict[str, Tensor]:
+        """Under the publisher's names. Those in memory change between versions of transformers."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.network.save_pretrained(folder)
+            files = sorted(Path(folder).glob("*.safetensors"))
+            return {name: value.clone() for file in files for name, value in load_file(file).items()}
+
+    def recompute_activations(self) -> None:
+        if not self.network.supports_gradient_checkpointing:
+            super().recompute_activations()
+        self.network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def depths(self, images: Tensor) -> list[list[Tensor]]:
+        takes = inspect.signature(self.network.forward).parameters
+        any_size = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
+        output = self.network(pixel_values=images, output_hidden_states=True, **any_size)
+        states = output.hidden_states[1:]
+        early = [self._normalised(states[block]) for block in tapped_blocks(len(states))[:-1]]
+        patches = (images.shape[-1] // self.preprocessing.stride) ** 2
+        return [_pooled(state, patches) for state in [*early, output.last_hidden_state]]
+
+    def _normalised(self, state: Tensor) -> Tensor:
+        """Tokens go through the final norm, without which a few huge ones decide the mean."""
+        if state.ndim == 4:
+            return state
+        norms = [getattr(self.network, name, None) for name in FINAL_NORMS]
+        fitting = [norm for norm in norms if getattr(norm, "normalized_shape", None) == state.shape[-1:]]
+        return fitting[0](state) if fitting and fitting[0] else nn.functional.layer_norm(state, state.shape[-1:])
+
+
+def _pooled(state: Tensor, patches: int) -> list[Tensor]:
+    if state.ndim == 4:
+        return [state.float().mean((2, 3))]
+    prefix = state.shape[1] - patches
+    if 0 < prefix <= MOST_PREFIX_TOKENS and prefix != 3 * patches:  # or else it is a finer grid
+        return [state[:, 0], state[:, prefix:].float().mean(1)]
+    return [state.float().mean(1)]
+
+
+def _build(folder: Path | None, config: Any, **options: Any) -> Any:
+    if type(config) not in transformers.MODEL_MAPPING:
+        raise ActuneError(f"transformers has no plain model of the type {config.model_type!r}")
+    model = transformers.MODEL_MAPPING[type(config)]
+    if "add_pooling_layer" in inspect.signature(model.__init__).parameters:
+        options["add_pooling_layer"] = False  # nothing reads it, and many checkpoints lack it
+    network, report = model.from_pretrained(
+        folder, config=config, dtype=torch.float32, output_loading_info=True, **options
+    )
+    if missing := sorted(name for name in report["missing_keys"] if not name.endswith("mask_token")):
+        raise ActuneError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
+    return network

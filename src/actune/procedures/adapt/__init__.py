@@ -1,0 +1,1 @@
+"""Private. A classifier from cached features and few labels: ACT, then UBGEAN, in seconds."""

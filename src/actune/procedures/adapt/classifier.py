@@ -1,0 +1,195 @@
+"""UBGEAN on ACT's branches, and one linear layer that learns from all their guesses."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from actune.data.featureset import FeatureSet
+from actune.data.imageset import UNLABELLED
+from actune.data.splits import per_class_sample
+from actune.errors import ActuneError, unknown
+from actune.losses.ubgean import label_distance, view_distance
+from actune.models.adapted import Branches, Head
+from actune.procedures.adapt.embedding import BRANCHES
+from actune.procedures.settings import HeadSettings
+
+LOGIT_SCALE = 10
+STEPS, RATE = 40, 0.01
+RIDGE = 1.0
+LABEL_WEIGHT = 5  # in the last fit, against a guess
+SHARPENING = 2  # of the guesses' logits
+TRUST = 5.0  # in the left-out labels, when weighing the branches
+LEAST_SHARE = 0.01  # of a branch that is kept
+MOST_LABELS_FOR_BRANCHES = 4000  # the last fit takes all
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Examples:
+    embedded: Tensor  # (branches, 1 + views, images, dim)
+    labels: Tensor
+    weights: Tensor  # with a mean of 1, and the same sum for every class
+
+
+class Learner:
+    """Fits heads on one embedding, for any choice of labels."""
+
+    def __init__(self, features: FeatureSet, branches: Branches, pool: np.ndarray, settings: HeadSettings) -> None:
+        """`pool` are the rows, with views, that it may learn from without their labels."""
+        self.features, self.branches, self.pool, self.settings = features, branches, pool, settings
+        self.device = branches.bias.device
+        self.embedded_pool = self._embed(pool)
+
+    def fit(
+        self,
+        labels: np.ndarray,
+        classes: list[str],
+        classifier: Literal["ubgean", "label term", "templates"] = "ubgean",
+    ) -> Head:
+        """`labels` has one for each row of the features, or UNLABELLED."""
+        examples = self._examples(labels, len(classes))
+        shares = weigh_branches(examples, self.branches.lengths.square(), len(classes))
+        beta = self.settings.beta if classifier == "ubgean" else 0
+        weights = []
+        for number, (branch, share) in enumerate(zip(BRANCHES.values(), shares, strict=True)):
+            views = examples.embedded[number, branch.views]
+            if classifier == "templates":
+                weight = _templates(views, examples, len(classes))
+            else:
+                weight = _ridge_start(views, examples, len(classes))
+                if share and branch.kinds:
+                    weight = _ubgean(weight, views, examples, self.embedded_pool[number, branch.views], beta)
+            weights.append(LOGIT_SCALE * share.sqrt() * weight)
+        head = Head(Branches(self.branches.weight, self.branches.bias, shares.sqrt()), classes)
+        weight, bias = torch.cat(weights), torch.zeros(len(classes), device=self.device)
+        if classifier != "templates":
+            weight, bias = self._learn_from_guesses(head.branches, weight, labels)
+        bias = bias + _log_shares(self.settings.class_shares, labels, classes).to(self.device)
+        head.fc.load_state_dict({"weight": weight.T, "bias": bias})
+        return head.requires_grad_(False)
+
+    def _embed(self, rows: np.ndarray) -> Tensor:
+        parts = [self.branches.apart(self._tensor(self.features.with_views(run))) for run in runs(rows)]
+        return torch.cat(parts, 1).permute(2, 0, 1, 3)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device).float()
+
+    def _examples(self, labels: np.ndarray, classes: int) -> Examples:
+        rows = per_class_sample(labels, max(1, MOST_LABELS_FOR_BRANCHES // classes), 0)
+        chosen = torch.from_numpy(labels[rows]).to(self.device)
+        weights = 1 / chosen.bincount()[chosen]
+        return Examples(self._embed(rows), chosen, weights / weights.mean())
+
+    def _learn_from_guesses(self, branches: Branches, weight: Tensor, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Ridge regression on all labels, and on the branches' joint guesses for the other images."""
+        classes, labelled = weight.shape[1], np.flatnonzero(labels != UNLABELLED)
+        is_unknown = torch.from_numpy(labels[self.pool] == UNLABELLED).to(self.device)
+        unknown_images = branches.joined(self.embedded_pool[:, 0, is_unknown].transpose(0, 1))
+        guesses = (SHARPENING * unknown_images @ weight).softmax(1)
+        counts = torch.from_numpy(np.bincount(labels[labelled], minlength=classes)).to(self.device)
+        masses = (LABEL_WEIGHT * counts + guesses.sum(0)).clamp(min=1)
+        evening = masses.mean() / masses  # so that a rare class counts as much as a common one
+
+        def batches() -> Iterator[tuple[Tensor, Tensor]]:
+            yield unknown_images, guesses * evening
+            for run in runs(labelled):
+                targets = F.one_hot(torch.from_numpy(labels[run]), classes).to(self.device)
+                yield branches(self._tensor(self.features.clean(run))), LABEL_WEIGHT * targets * evening
+
+        gram = RIDGE * torch.eye(len(weight) + 1, device=self.device)
+        moments = weight.new_zeros(len(weight) + 1, classes)
+        for embedded, weighted_targets in batches():
+            embedded, importance = F.pad(embedded, (0, 1), value=1), weighted_targets.sum(1, keepdim=True)
+            gram += embedded.T @ (importance * embedded)
+            moments += embedded.T @ (weighted_targets - importance / classes)
+        solution = LOGIT_SCALE * torch.linalg.solve(gram, moments)
+        return solution[:-1], solution[-1]
+
+
+def weigh_branches(examples: Examples, priors: Tensor, classes: int) -> Tensor:
+    """Each branch's share, by how well it predicts each label from the others. Few labels move the priors little."""
+    judged = examples.labels.bincount()[examples.labels] > 1
+    if not judged.any():
+        return priors
+    labels, weights = examples.labels[judged], examples.weights[judged] / examples.weights[judged].sum()
+    losses = []
+    for branch, embedded in zip(BRANCHES.values(), examples.embedded, strict=True):
+        left_out = _left_out(embedded[branch.views], examples, classes)[judged]
+        scaled = (F.cross_entropy(scale * left_out, labels, reduction="none") for scale in (2, 4, 6, 8, 12, 16, 24))
+        losses.append(min(loss @ weights for loss in scaled) / math.log(classes))
+    labels_per_class = 1 / weights.square().sum() / classes
+    shares = (priors.log() - TRUST * labels_per_class.sqrt().clamp(max=5) * torch.stack(losses)).softmax(0)
+    shares = torch.where(shares < LEAST_SHARE, 0, shares)
+    return shares / shares.sum()
+
+
+def _normal_equations(views: Tensor, examples: Examples, classes: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Of ridge regression on images and views: weighted inputs (images, views, dim), targets, and the inverse."""
+    roots = (examples.weights / len(views)).sqrt()[:, None, None]
+    inputs = views.transpose(0, 1) * roots
+    targets = (F.one_hot(examples.labels, classes) - 1 / classes)[:, None].expand(-1, len(views), -1) * roots
+    rows = inputs.flatten(0, 1)
+    return inputs, targets, torch.linalg.inv(rows.T @ rows + RIDGE * torch.eye(rows.shape[1], device=rows.device))
+
+
+def _left_out(views: Tensor, examples: Examples, classes: int) -> Tensor:
+    """What ridge regression predicts for each clean image, had it seen neither that image nor its views."""
+    inputs, targets, inverse = _normal_equations(views, examples, classes)
+    residuals = targets - inputs @ (inverse @ inputs.flatten(0, 1).T @ targets.flatten(0, 1))
+    leverage = inputs @ inverse @ inputs.mT
+    errors = torch.linalg.solve(torch.eye(len(views), device=views.device) - leverage, residuals)
+    return (targets - errors)[:, 0] / (examples.weights / len(views)).sqrt()[:, None]
+
+
+def _ridge_start(views: Tensor, examples: Examples, classes: int) -> Tensor:
+    inputs, targets, inverse = _normal_equations(views, examples, classes)
+    return F.normalize(inverse @ (inputs.flatten(0, 1).T @ targets.flatten(0, 1)), dim=0)
+
+
+def _templates(views: Tensor, examples: Examples, classes: int) -> Tensor:
+    """ACT's Algorithm 2: a class's template is the mean embedding of its images and their views."""
+    members = F.one_hot(examples.labels, classes).float()
+    return views.mean(0).T @ members / members.sum(0).clamp(min=1)
+
+
+@torch.enable_grad()
+def _ubgean(start: Tensor, views: Tensor, examples: Examples, pool: Tensor, beta: float) -> Tensor:
+    """A cosine classifier (dim, classes): the label term on `views`, and the consistency term on the `pool`."""
+    weight = start.clone().requires_grad_()
+    optimizer = torch.optim.Adam([weight], RATE)
+    for _ in range(STEPS):
+        scaled = LOGIT_SCALE * F.normalize(weight, dim=0)
+        loss = (label_distance((views @ scaled).softmax(-1), examples.labels) * examples.weights).mean()
+        if beta:
+            probabilities = (pool @ scaled).softmax(-1)
+            loss = loss + beta * view_distance(probabilities[1:], probabilities[0]).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return F.normalize(weight.detach(), dim=0)
+
+
+def _log_shares(shares: str | dict[str, float], labels: np.ndarray, classes: list[str]) -> Tensor:
+    """What Bayes' rule adds to the logits of a classifier that was fitted for even classes."""
+    if isinstance(shares, dict):
+        if strangers := shares.keys() - set(classes):
+            raise ActuneError(f"head.class_shares: {unknown('class', min(strangers), classes)}")
+        if missing := set(classes) - shares.keys():
+            raise ActuneError(f"head.class_shares has no share for the class {min(missing)!r}.")
+        values = np.array([shares[name] for name in classes])
+    elif shares == "labels":
+        values = np.bincount(labels[labels != UNLABELLED], minlength=len(classes)).clip(min=1)
+    else:
+        values = np.ones(len(classes))
+    return torch.from_numpy(np.log(values / values.mean())).float()
+
+
+def runs(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)

@@ -1,0 +1,53 @@
+"""Settings of a classifier on pretrained backbones. Free of torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from actune.data.settings import FeatureViews
+from actune.models.settings import BackboneSettings
+from actune.schema import Count, Natural, NonNegative, Positive, Settings
+from actune.training.settings import AtLeastTwo, TuneSettings
+
+
+def _named(value: object) -> object:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _has_a_leader(backbones: list[BackboneSettings]) -> list[BackboneSettings]:
+    if not backbones or backbones[0].supporting:
+        raise ValueError("should start with a backbone that is not `supporting`.")
+    return backbones
+
+
+DEFAULT_BACKBONES = [
+    BackboneSettings(name="facebook/dinov2-small"),
+    BackboneSettings(name="timm/resnet18.a1_in1k", size=128, view_size=128, supporting=True),
+]
+
+
+class FeatureSettings(Settings):
+    augmentation: FeatureViews = FeatureViews()
+    view_images: AtLeastTwo = 2000  # so many images at most get views, and ACT learns from those
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    seed: Annotated[Natural, Field(lt=2**63)] = 0
+
+
+class HeadSettings(Settings):
+    neighbours: Natural = 7  # of each image, which ACT takes for further views of it
+    beta: NonNegative = 1.0  # the weight of UBGEAN's consistency term
+    # How common each class is where the model will be used: all alike, as among the labels, or by name.
+    class_shares: Literal["even", "labels"] | dict[str, Positive] = "even"
+
+
+class AdaptSettings(Settings):
+    backbones: Annotated[list[Annotated[BackboneSettings, BeforeValidator(_named)]], AfterValidator(_has_a_leader)] = (
+        Field(default=DEFAULT_BACKBONES)
+    )
+    features: FeatureSettings = FeatureSettings()
+    head: HeadSettings = HeadSettings()
+    source: str | None = None  # the dataset whose features ACT learns from, for transfer
+    # Further rows of the tables: labels per class, and how many draws of them.
+    shots: list[Count] = Field(default_factory=list)
+    draws: Count = 5
+    tune: TuneSettings | None = None

@@ -1,0 +1,99 @@
+"""Deeper tuning of the first backbone, from the classifier on its frozen features and that one's guesses."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from actune.data.blobs import BlobCache
+from actune.data.featureset import FeatureSet
+from actune.data.imageset import UNLABELLED, StackedImages
+from actune.data.views.kinds import Kind, render_kind
+from actune.data.views.render import to_float
+from actune.devices import to_device
+from actune.models.adapted import Branches, Head
+from actune.models.tapped.base import Tapped
+from actune.models.tuning import unfrozen
+from actune.procedures.adapt.classifier import LOGIT_SCALE, RIDGE, SHARPENING
+from actune.procedures.adapt.embedding import BRANCHES, fit_branches
+from actune.procedures.adapt.study import Study
+from actune.procedures.encode import Source, encode
+from actune.procedures.settings import FeatureSettings
+from actune.training.loop import History, fit
+from actune.training.objectives.tuning import Tuning
+from actune.training.settings import TuneSettings
+
+TRAINED_BRANCHES = 2  # the first ones, which know views as well as clean images
+LABELLED_SHARE = 0.2  # of an epoch, at least
+
+
+def tune(
+    backbone: Tapped,
+    images: StackedImages,
+    study: Study,
+    labels: np.ndarray,
+    classes: list[str],
+    settings: TuneSettings,
+    views: FeatureSettings,
+    *,
+    checkpoint: Path | None = None,
+    on_epoch: Callable[[History], None] = lambda history: None,
+) -> History:
+    """Trains `backbone` itself, the first of the study's, on the device that holds it."""
+    cheap, pool = study.fit(labels, classes), study.target.viewed
+    labelled, guessed = np.flatnonzero(labels != UNLABELLED), pool[labels[pool] == UNLABELLED]
+    targets = np.zeros((len(labels), len(classes)), np.float32)
+    targets[guessed] = (SHARPENING * study.apply(cheap, guessed)).softmax(1).numpy()
+    targets[labelled, labels[labelled]] = 1
+    examples = np.concatenate([guessed, _evened(labelled, labels, round(LABELLED_SHARE * len(pool)))])
+    kind, size = _safest_kind(cheap), backbone.size if settings.full_size else backbone.view_size
+
+    def pairs(rows: np.ndarray, step: int) -> Tensor:
+        pixels = to_device(images[rows], study.device)
+        view = render_kind(pixels, rows + (step + 1) * len(labels), kind, views.augmentation, size, views.seed)
+        return torch.stack([backbone.resize(to_float(pixels.permute(0, 3, 1, 2)), size), view])
+
+    torch.manual_seed(views.seed)
+    head = _starting_head(study, np.union1d(guessed, labelled[: len(pool)]), targets, classes)
+    with unfrozen(backbone, settings.trains, settings.blocks, settings.rank):
+        objective = Tuning(backbone, head, pairs, examples, targets, settings, views.seed)
+        return fit(objective, settings, views.seed, checkpoint, on_epoch)
+
+
+def with_tuned(features: FeatureSet, backbone: Tapped, images: StackedImages, settings: FeatureSettings) -> FeatureSet:
+    """With the first backbone's features encoded anew."""
+    with BlobCache() as cache:
+        source = Source("tuned", backbone.parts, lambda: backbone)
+        tuned = encode(images, [source], settings, backbone.mean.device, cache)[0]
+    return replace(features, backbones=[*tuned.backbones, *features.backbones[1:]])
+
+
+def _evened(labelled: np.ndarray, labels: np.ndarray, at_least: int) -> np.ndarray:
+    """Repeats the images of each class that has fewer than its even share."""
+    members = [labelled[labels[labelled] == label] for label in np.unique(labels[labelled])]
+    share = max(at_least, len(labelled)) // len(members)
+    return np.concatenate([np.resize(rows, max(share, len(rows))) for rows in members])
+
+
+def _safest_kind(cheap: Head) -> Kind:
+    """The strongest view of the branch with views that the labels trust most."""
+    trusted = zip(cheap.branches.lengths.tolist(), BRANCHES.values(), strict=True)
+    return max((length, branch.kinds[-1]) for length, branch in trusted if branch.kinds)[1]
+
+
+def _starting_head(study: Study, rows: np.ndarray, targets: np.ndarray, classes: list[str]) -> Head:
+    """Exact ACT on the first backbone alone, and ridge regression from there to the targets."""
+    features = study.target.features
+    alone = replace(features, backbones=features.backbones[:1])
+    exact = fit_branches(alone, study.target.viewed, study.settings.neighbours, study.device)
+    kept = slice(TRAINED_BRANCHES)
+    head = Head(Branches(exact.weight[kept], exact.bias[kept], F.normalize(exact.lengths[kept], dim=0)), classes)
+    embedded = head.branches(to_device(alone.clean(rows), study.device).float())
+    gram = embedded.T @ embedded + RIDGE * torch.eye(embedded.shape[1], device=study.device)
+    weight = torch.linalg.solve(gram, embedded.T @ to_device(targets[rows] - 1 / len(classes), study.device))
+    head.fc.load_state_dict({"weight": LOGIT_SCALE * weight.T, "bias": torch.zeros(len(classes))})
+    return head

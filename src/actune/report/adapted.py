@@ -1,0 +1,43 @@
+"""The table of the classifier on pretrained backbones, beside its controls."""
+
+import pandas as pd
+
+from actune.report.statistics import estimate
+from actune.report.table import Cell, Table
+
+STAGES = ("adapt", "tune")  # which stand in the `method` column of their rows
+TITLES = {
+    "tuned": "ACT and UBGEAN, after deeper tuning",
+    "act_ubgean": "ACT and UBGEAN",
+    "no_consistency": "without UBGEAN's consistency term",
+    "no_act": "without ACT",
+    "neither": "without either",
+    "act_templates": "ACT and its templates",
+    "probe": "a plain probe",
+}
+
+
+def adapted_table(rows: pd.DataFrame) -> Table:
+    scores = rows[rows["metric"] == "balanced_top1"]
+    scores = scores.assign(labels=scores["shots"].map(lambda count: "all" if pd.isna(count) else f"{count:.0f}"))
+    columns = list(scores.groupby(["dataset", "labels"], sort=False))
+    body = []
+    for protocol, title in TITLES.items():
+        if protocol in set(scores["protocol"]):
+            body.append([Cell(title), *(_cell(group[group["protocol"] == protocol]) for _, group in columns)])
+    header = [f"{name}, all labels" if count == "all" else f"{name}, {count} a class" for (name, count), _ in columns]
+    caption = (
+        "Each control has the same features and labels. The plain probe is logistic regression on the first "
+        "backbone's last layer. With a count of labels a class, the interval is over draws of them, not over seeds. "
+        "Among few test images, a difference of a few points is chance."
+    )
+    return Table(
+        "adapted", "On pretrained backbones: balanced test accuracy, %", caption, ["classifier", *header], body
+    )
+
+
+def _cell(rows: pd.DataFrame) -> Cell:
+    if rows.empty:
+        return Cell("–")
+    mean = estimate(rows["value"])
+    return Cell(mean.text(".1f") if mean.seeds > 1 else f"{mean.mean:.1f}", False, mean, list(rows["job"].unique()))
