@@ -1,4 +1,4 @@
-"""The views whose features are cached. Colour or orientation may be what tells classes apart, so each is spared once."""
+"""The views whose features are cached. Colour or orientation may tell classes apart, so each is spared once."""
 
 from typing import NamedTuple
 

@@ -92,7 +92,7 @@ def _pooled(state: Tensor, patches: int) -> list[Tensor]:
 def _build(folder: Path | None, config: Any, **options: Any) -> Any:
     if type(config) not in transformers.MODEL_MAPPING:
         raise ActuneError(f"transformers has no plain model of the type {config.model_type!r}")
-    model = transformers.MODEL_MAPPING[type(config)]
+    model: Any = transformers.MODEL_MAPPING[type(config)]
     if "add_pooling_layer" in inspect.signature(model.__init__).parameters:
         options["add_pooling_layer"] = False  # nothing reads it, and many checkpoints lack it
     network, report = model.from_pretrained(

@@ -45,7 +45,8 @@ class Tuning(Objective):
             backbone.recompute_activations()
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        pretrained, new = [], list(self.head.parameters())
+        pretrained: list[nn.Parameter] = []
+        new = list(self.head.parameters())
         for name, weight in self.backbone.named_parameters():
             (new if is_adapter(name) else pretrained).append(weight)
         return [{"params": pretrained}, {"params": new, "rate": NEW_WEIGHTS_RATE}]

@@ -1,6 +1,7 @@
 """Chooses among all classifiers of one dataset, and keeps the winner."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def _choose_on_backbones(
     task: Task, splits: dict[str, ImageSet], outcome: Outcome | None
 ) -> tuple[dict[str, Any], Arrays]:
     """The classifier on frozen backbones stays, unless the validation images prefer another."""
-    folders = {stage: task.input(stage) for stage in ("adapt", "tune") if stage in task.inputs}
+    folders: dict[str, Path] = {stage: task.input(stage) for stage in ("adapt", "tune") if stage in task.inputs}
     reviews = {stage: dict(np.load(file)) for stage in folders if (file := folders[stage] / "review.npz").exists()}
     if not splits["train"].classes:
         copy_model(folders["adapt"], task.out)

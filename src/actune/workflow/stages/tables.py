@@ -85,9 +85,10 @@ def _place(task: Task, job: Job) -> dict[str, Any]:
     """The columns that say where a job's rows belong."""
     assert job.cell is not None
     if job.stage in adapted.STAGES:
-        source = task.inputs[job.inputs["source"].job].cell if "source" in job.inputs else job.cell
+        learnt_from = task.inputs[job.inputs["source"].job].cell if "source" in job.inputs else job.cell
         objective = "tuned" if job.stage == "tune" else ""
-        return vars(job.cell) | {"method": job.stage, "objective": objective, "job": job.name, "source": str(source)}
+        place = {"method": job.stage, "objective": objective, "job": job.name, "source": str(learnt_from)}
+        return vars(job.cell) | place
     origin = job
     while "encoder" in origin.inputs:
         origin = task.inputs[origin.inputs["encoder"].job]
