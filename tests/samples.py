@@ -1,5 +1,6 @@
 """Images and networks to test with."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from actune.models.network import Network
 from actune.models.settings import EncoderSettings
 
 FASHION = Path(__file__).parents[1] / "data" / "fashion-mini"
+CLASSES = ["=red()", "<b>green & $5_%|", "007"]
 
 
 def fashion(count, start=0):
@@ -37,3 +39,14 @@ def save_pictures(root, paths, first_seed=0):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         picture(seed).save(root / path, "PNG")
     return root
+
+
+def write_photos(root, count=45, labelled=21):
+    (root / "photos").mkdir()
+    names = [f"@{number} $(x) <i>.jpg" for number in range(count)]
+    for number, name in enumerate(names):
+        picture(number, (50 + number, 40), tint=number % 3).save(root / "photos" / name)
+    with (root / "labels.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows(
+            [("path", "label"), *((name, CLASSES[n % 3]) for n, name in enumerate(names[:labelled]))]
+        )

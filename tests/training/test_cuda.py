@@ -19,7 +19,7 @@ from actune.models.network import Network
 from actune.models.settings import EncoderSettings
 from actune.procedures.contest import Entrant, hold_contest
 from actune.procedures.evaluate import evaluate
-from actune.procedures.explore import explore
+from actune.procedures.explore import explore_images
 from actune.procedures.finetune import finetune, score_finetuned
 from actune.procedures.pairs import render_pairs
 from actune.procedures.pretrain import pretrain
@@ -165,4 +165,4 @@ def test_the_procedures_lead_from_images_to_a_winner():
         ("act", "ubgean"): Entrant(lambda: tuned.network, settings),
     }
     outcome = hold_contest(entrants, splits, {})
-    assert outcome.correct_on_test.mean() > 0.5 and len(explore(outcome.network, train)["label_next"]) == 100
+    assert outcome.correct_on_test.mean() > 0.5 and len(explore_images(outcome.network, train)["label_next"]) == 100

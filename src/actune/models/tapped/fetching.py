@@ -30,8 +30,9 @@ def _repository(name: str) -> str:
         return name
     import timm
 
-    known = timm.list_models(pretrained=True)
-    if name not in known and not any(tagged.startswith(f"{name}.") for tagged in known):
+    tagged = timm.list_models(pretrained=True)
+    known = sorted({*tagged, *(each.partition(".")[0] for each in tagged)})
+    if name not in known:
         raise ActuneError(unknown("backbone", name, known, listed_by="timm.list_models(pretrained=True)"))
     configuration = timm.get_pretrained_cfg(name)
     if not configuration or not configuration.hf_hub_id:

@@ -1,0 +1,57 @@
+"""Tiny backbones with random weights, saved as their libraries save them, and their features."""
+
+import json
+
+import numpy as np
+import timm
+import torch
+from safetensors.torch import save_file
+
+from actune.data.blobs import BlobCache
+from actune.data.imageset import StackedImages
+from actune.models.settings import BackboneSettings
+from actune.models.tapped.opening import open_backbone
+from actune.procedures.encode import Source, encode
+from actune.procedures.settings import FeatureSettings
+
+CPU = torch.device("cpu")
+EXACT = FeatureSettings(precision="float32")
+
+
+def save_transformer(folder, dropout=0.0):
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
+    config = transformers.Dinov2Config(**shape, hidden_dropout_prob=dropout, initializer_range=0.2)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    steps = {"crop_size": {"height": 16, "width": 16}, "image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
+    transformers.BitImageProcessor(**steps).save_pretrained(folder)
+    return folder
+
+
+def save_timm_file(folder, architecture="test_resnet"):
+    torch.manual_seed(0)
+    folder.mkdir(exist_ok=True)
+    save_file(timm.create_model(architecture).state_dict(), file := folder / f"{architecture}.safetensors")
+    return file
+
+
+def save_timm_folder(folder, architecture="test_vit"):
+    save_timm_file(folder, architecture).rename(folder / "model.safetensors")
+    published = timm.get_pretrained_cfg(architecture).to_dict()
+    (folder / "config.json").write_text(json.dumps({"architecture": architecture, "pretrained_cfg": published}))
+    return folder
+
+
+def opened(place, **settings):
+    return open_backbone(BackboneSettings(name=str(place), **settings), place)
+
+
+def source(backbone, key="tiny"):
+    return Source(key, backbone.parts, lambda: backbone)
+
+
+def features_of(images, backbone):
+    with BlobCache() as cache:
+        return encode(StackedImages(np.asarray(images)), [source(backbone)], EXACT, CPU, cache)[0]

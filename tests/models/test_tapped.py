@@ -1,0 +1,121 @@
+"""Any backbone: read as its own library reads it, blind to no pixel, and stored whole."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from backbones import opened, save_timm_file, save_timm_folder, save_transformer
+from safetensors.torch import load_file, save_file
+from torchvision.transforms.functional import normalize
+
+import actune
+from actune.errors import ActuneError
+from actune.models.adapted import Branches, Head
+from actune.models.adapted_store import save_adapted, store_backbone
+from actune.models.settings import BackboneSettings
+from actune.models.store import save_network
+from actune.models.tapped.fetching import fetch_backbone
+from actune.models.tapped.opening import open_backbone
+from actune.serving.onnx_export import export_onnx
+
+from samples import picture, tiny_network
+
+
+def save_own(folder):
+    folder.mkdir()
+    save_network(tiny_network(), folder)
+    return folder
+
+
+LOCAL = [save_transformer, save_timm_file, save_timm_folder, save_own]
+PUBLIC = ["facebook/dinov2-small", "facebook/dinov2-base", "google/vit-base-patch16-224", "microsoft/resnet-50"]
+
+
+def main_features(backbone, images):
+    parts = backbone(images).split([part.width for part in backbone.parts], 1)
+    [main] = [values for values, part in zip(parts, backbone.parts, strict=True) if part.main]
+    return main
+
+
+def saved_model(backbones, folder):
+    width = sum(part.width for backbone in backbones for part in backbone.parts)
+    head = Head(Branches(torch.randn(2, 4, width), torch.randn(2, 4), torch.tensor([0.6, 0.8])), ["a", "b", "c"])
+    folder.mkdir()
+    save_adapted([store_backbone("tiny", backbone) for backbone in backbones], head, 40, folder)
+    return head, actune.load(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*PUBLIC, "timm/resnet18.a1_in1k", "resnet18.a1_in1k"])
+@torch.no_grad()
+def test_a_public_backbone_gives_its_librarys_features_and_is_stored_whole(name, tmp_path):
+    try:
+        folder = fetch_backbone(name).file
+    except ActuneError:
+        pytest.skip("Hugging Face is out of reach")
+    backbone, image = open_backbone(BackboneSettings(name=name), folder), picture(0, (224, 224))
+    pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None] / 255
+    if name in PUBLIC:
+        ready = transformers.AutoImageProcessor.from_pretrained(folder)(
+            image, do_resize=False, do_center_crop=False, return_tensors="pt"
+        )
+        last = transformers.AutoModel.from_pretrained(folder)(**ready).last_hidden_state
+        expected = last.mean((2, 3)) if last.ndim == 4 else last[:, 0]
+    else:
+        theirs = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+        expected = theirs(normalize(pixels, theirs.pretrained_cfg["mean"], theirs.pretrained_cfg["std"]))
+    torch.testing.assert_close(main_features(backbone, pixels), expected, atol=1e-3, rtol=1e-3)
+    assert backbone.size == 224 and backbone.view_size < 224 and len(backbone.parts) >= 3
+    torch.testing.assert_close(saved_model([backbone], tmp_path / "model")[1].trunk(pixels), backbone(pixels))
+
+
+@pytest.mark.parametrize("save", LOCAL)
+def test_no_pixel_is_ignored_at_an_awkward_size(save, tmp_path):
+    backbone = opened(save(tmp_path / "backbone"), size=23)
+    images = torch.rand(4, 3, 50, 50, requires_grad=True)
+    backbone(backbone.resize(images)).square().sum().backward()
+    assert images.grad.abs().sum((0, 1)).all()
+
+
+@torch.no_grad()
+def test_combined_backbones_keep_their_sizes_and_outputs_in_the_model_and_in_onnx(tmp_path):
+    backbones = [
+        opened(save(tmp_path / save.__name__), size=size) for save, size in zip(LOCAL, (16, 64, 32, 28), strict=True)
+    ]
+    head, model = saved_model(backbones, tmp_path / "model")
+    images = torch.rand(3, 3, 40, 40)
+    expected = head(torch.cat([backbone(backbone.resize(images)) for backbone in backbones], 1))
+    torch.testing.assert_close(model(images), expected)
+    assert [backbone.size for backbone in model.trunk.backbones] == [16, 64, 32, 28]
+    assert export_onnx(model, images, tmp_path / "model.onnx") < 1e-4
+
+
+@torch.no_grad()
+def test_a_kept_onnx_graph_is_not_used_for_other_weights(tmp_path):
+    model = saved_model([opened(save_timm_file(tmp_path), size=32)], tmp_path / "model")[1]
+    images, kept = torch.rand(2, 3, 40, 40), tmp_path / "kept.onnx"
+    export_onnx(model, images, tmp_path / "model.onnx", kept)
+    traced_at = kept.stat().st_mtime_ns
+    model.fc.weight.neg_()
+    assert export_onnx(model, images, tmp_path / "model.onnx", kept) < 1e-4 and kept.stat().st_mtime_ns == traced_at
+    next(model.trunk.parameters()).neg_()
+    assert export_onnx(model, images, tmp_path / "model.onnx", kept) < 1e-4 and kept.stat().st_mtime_ns != traced_at
+
+
+def test_a_backbone_that_cannot_be_used_is_refused_with_the_cause(tmp_path):
+    file = save_timm_file(tmp_path / "timm")
+    with pytest.raises(ActuneError, match="needs its timm `architecture`"):
+        opened(mine := file.rename(file.with_name("mine.safetensors")))
+    with pytest.raises(ActuneError, match=r"mine\.safetensors cannot be used"):
+        opened(mine, architecture="resnet18")
+    assert opened(mine, architecture="test_resnet").parts
+
+    folder = save_transformer(tmp_path / "transformer")
+    weights = load_file(folder / "model.safetensors")
+    del weights["layernorm.weight"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(ActuneError, match=r"missing, such as layernorm\.weight"):
+        opened(folder)
+    with pytest.raises(ActuneError, match="resnet18"):
+        fetch_backbone("resnett18")

@@ -1,0 +1,188 @@
+"""The stages `features`, `adapt` and `tune`, on tiny backbones."""
+
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import onnxruntime
+import pandas as pd
+import pytest
+from backbones import save_timm_file, save_transformer
+from safetensors.torch import load_file
+
+import actune
+from actune.data.folders import pictures
+from actune.errors import ActuneError
+from actune.procedures.adapt.study import PROBE, VARIANTS
+from actune.serving.outputs import write_outputs
+from actune.workflow.results.workspace import Workspace
+from actune.workflow.scaffold.for_images import create_for_images, params_for
+from actune.workflow.scaffold.own_images import folder_settings
+
+from helpers import DVC, SNAKEMAKE, build, command, edit_params, mlflow, recomputed, run_ids, stale
+from samples import CLASSES, picture, write_photos
+
+MODEL = Path("results/images/model")
+TUNING = {"adapt.images.tune": {"epochs": 2, "rank": 2, "batch_size": 8}, "data.val_size": 0.25}
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    def make(labelled=21, minutes=None):
+        write_photos(tmp_path, labelled=labelled)
+        folder = folder_settings(tmp_path / "photos", [tmp_path / "labels.csv"] if labelled else [], None)
+        create_for_images(tmp_path / "work", folder, None, [str(save_transformer(tmp_path / "tiny"))], minutes)
+        monkeypatch.chdir(tmp_path / "work")
+        edit_params(Path(), {"runtime.threads": 1})
+        return tmp_path / "work"
+
+    return make
+
+
+def passes():
+    return list(map(int, re.findall(r"(\d+) passes", Path("logs/images/features/images.log").read_text())))
+
+
+def accuracy_on_fresh_photos(model):
+    Path("fresh").mkdir()
+    for number in range(30):
+        picture(100 + number, (70, 90), tint=number % 3).save(f"fresh/{number:02}.png")
+    write_outputs(model, [Path("fresh")], Path("fresh.csv"), classify=True)
+    return (pd.read_csv("fresh.csv", dtype=str)["label"].str.lstrip("'") == CLASSES * 10).mean()
+
+
+def test_both_engines_run_it_with_two_backbones_two_tables_and_tuning(tmp_path):
+    write_photos(tmp_path, labelled=30)
+    (tmp_path / "more.csv").write_text("path,label\n@32 $(x) <i>.jpg,007\n")
+    save_transformer(tmp_path / "tiny")
+    save_timm_file(tmp_path)
+    options = "--labels labels.csv --labels more.csv --backbone tiny --backbone test_resnet.safetensors"
+    assert "11  007" in command(tmp_path, "actune", "init", "work", "--images", "photos", *options.split())
+    root = tmp_path / "work"
+    command(root, *DVC)
+    before = run_ids(root)
+    assert "starting" not in command(root, *SNAKEMAKE)
+    metrics = mlflow(root).get_run(before["adapt/images"]).data.metrics
+    assert mlflow(root).get_run(before["features/images"]).data.metrics and any("no_act" in name for name in metrics)
+
+    edit_params(root, TUNING)
+    printed = command(root, *SNAKEMAKE)
+    assert "0 passes" in printed and "on the tuned backbone has a balanced accuracy" in printed
+    rows = pd.read_csv(root / "results/images/tables/results.csv")
+    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "tuned"}
+    before = run_ids(root)
+    command(root, *DVC)
+    assert not recomputed(root, before)
+    assert len(actune.load(root / MODEL).trunk.backbones) == 2
+
+    save_transformer(tmp_path / "tiny", dropout=0.1)
+    assert set(stale(command(root, "actune", "status"))) == {"features/images"}
+
+
+def test_a_file_is_decoded_once_and_an_image_is_encoded_once(workspace, monkeypatch):
+    decoded, decode = [], pictures.decode_bytes
+    monkeypatch.setattr(pictures, "decode_bytes", lambda file: decoded.append(file) or decode(file))
+    root = workspace()
+    build("adapt/images")
+    assert len(decoded) == 45 and passes() == [45 * 4]
+
+    with (root.parent / "labels.csv").open("a", newline="") as stream:
+        csv.writer(stream).writerows((f"@{n} $(x) <i>.jpg", CLASSES[n % 3]) for n in range(21, 40))
+    before = run_ids(root)
+    build("adapt/images")
+    assert "adapt/images" in recomputed(root, before) and len(decoded) == 45 and sum(passes()) == 45 * 4
+
+    picture(999).save(root.parent / "photos/new.png")
+    build("adapt/images")
+    assert len(decoded) == 46 and passes()[-1] == 4
+
+    shutil.rmtree(".actune/cache")  # as after `dvc pull`
+    picture(1000).save(root.parent / "photos/newer.png")
+    build("adapt/images")
+    assert passes()[-1] == 4
+
+
+@pytest.mark.parametrize("labels_a_class", [1, 2])
+def test_very_few_labels_give_a_good_model(workspace, labels_a_class):
+    workspace(labelled=3 * labels_a_class)
+    edit_params(Path(), {"adapt.images.backbones": [str(save_timm_file(Path("..")))]})
+    assert "Use ACT and UBGEAN on frozen backbones" in (build() / "report.html").read_text()
+    assert accuracy_on_fresh_photos(MODEL) > 0.9
+
+
+def test_without_labels_acts_embedding_is_exported(workspace):
+    workspace(labelled=0)
+    assert len(pd.read_csv(build() / "label_next.csv")) and not actune.load(MODEL).classes
+    assert onnxruntime.InferenceSession(MODEL / "model.onnx").get_outputs()[0].name == "features"
+
+
+def test_spare_minutes_go_to_tuning_which_is_dropped_unless_it_is_better(workspace):
+    root = workspace(labelled=30, minutes=5)
+    assert Workspace().params.adapt["images"].tune.epochs == 30 and Workspace().params.data.val_size
+    edit_params(root, {"adapt.images.tune.epochs": 2, "adapt.images.backbones": [str(save_timm_file(root.parent))]})
+    chosen = build("select/images")
+    frozen, tuned = (Path("results/images", stage, "images/model.safetensors") for stage in ("adapt", "tune"))
+    assert json.loads((chosen / "contest.json").read_text())["winner"] == "adapt"  # which gets all of them right
+    assert (chosen / "model.safetensors").read_bytes() == frozen.read_bytes() != tuned.read_bytes()
+
+
+def test_without_validation_images_nothing_is_tuned(workspace):
+    edit_params(workspace(), {"adapt.images.tune": {"epochs": 1}})
+    assert "Use ACT and UBGEAN on frozen backbones" in (build() / "report.html").read_text()
+    assert "no validation images" in Path("logs/images/tune/images.log").read_text()
+
+
+@pytest.mark.slow
+def test_two_processes_tune_as_one_does(workspace):
+    root, weights = workspace(labelled=30), []
+    for processes in (1, 2):
+        edit_params(root, TUNING | {"adapt.images.tune.processes": processes, "adapt.images.tune.optimizer": "sgd"})
+        edit_params(root, {"adapt.images.tune.lr": 1e-2, "adapt.images.features.precision": "float32"})
+        command(root, "actune", "run", "tune/images", "--force")
+        weights.append(load_file("results/images/tune/images/model.safetensors"))
+    start = load_file(build("adapt/images") / "model.safetensors")
+    names = [name for name in start if name.startswith("backbones.")]
+    moved, apart = (sum((weights[0][n] - other[n]).square().sum() for n in names) for other in (start, weights[1]))
+    assert apart < 1e-4 * moved
+
+
+def test_a_public_dataset_learns_from_another_and_gets_rows_for_few_labels(configure, tmp_path):
+    write_photos(tmp_path)
+    tiny = {"backbones": [str(save_transformer(tmp_path / "tiny"))]}
+    start = {"methods": [], "datasets": ["fashion-mini", "own"], "folders.own.images": "photos", "overrides": []}
+    start |= {"tables": {}, "adapt": {"own": tiny, "fashion-mini": tiny | {"shots": [2], "draws": 3}}}
+    scores = {}
+    for source in ("fashion-mini", "own"):
+        configure(start)
+        edit_params(tmp_path, {"adapt.fashion-mini.source": source})
+        rows = pd.read_csv(build() / "results.csv").query("dataset == 'fashion-mini' and metric == 'top1'")
+        assert set(rows["source"]) == {source} and len(rows) == 4 * (len(VARIANTS) + 1)
+        scores[source] = rows.groupby("protocol")["value"].mean()
+    assert scores["own"][PROBE] == scores["fashion-mini"][PROBE] and not scores["own"].equals(scores["fashion-mini"])
+    assert "fashion-mini, 2 a class" in Path("results/smoke/tables/adapted.md").read_text()
+
+
+def test_the_input_size_follows_the_images_and_never_their_number(tmp_path):
+    backbones = [str(save_transformer(tmp_path / "tiny"))]
+    for count in (3, 300):
+        (folder := tmp_path / str(count)).mkdir()
+        for number in range(count):
+            picture(number, (300, 100)).save(folder / f"{number}.jpg")
+        assert "image_size: 224" in params_for(folder_settings(folder, [], None), None, backbones)[0]
+
+
+@pytest.mark.parametrize(
+    ("adapt", "cause"),
+    [
+        ({"fashion-mnis": {}}, "fashion-mini"),
+        ({"fashion-mini": {"backbones": []}}, "should start with a backbone"),
+        ({"fashion-mini": {"backbones": ["./missing"]}}, "does not exist"),
+        ({"fashion-mini": {"source": "cifar10"}}, "source"),
+    ],
+)
+def test_impossible_settings_are_refused_before_any_work(configure, adapt, cause):
+    configure({"adapt": adapt})
+    with pytest.raises(ActuneError, match=cause):
+        Workspace()
