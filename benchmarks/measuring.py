@@ -10,10 +10,10 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -74,6 +74,29 @@ def run_command(command: str, place: Path, quiet: bool = False) -> None:
     """With this environment's program, whether or not it is activated."""
     program, *arguments = command.split()
     subprocess.run([Path(sys.executable).with_name(program), *arguments], cwd=place, capture_output=quiet, check=True)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def cost_of(command: list[str], place: Path) -> Cost:
+    """Its memory is the peak over all of its processes together, with shared pages counted once."""
+    import psutil  # which the GPU's benchmarks must do without
+
+    others, started, peak = set(psutil.pids()), time.perf_counter(), 0
+    running = subprocess.Popen([Path(sys.executable).with_name(command[0]), *command[1:]], cwd=place)
+    while running.poll() is None:
+        # Not its children: the warm process outlives the job that started it.
+        new = [each for each in psutil.process_iter() if each.pid not in others]
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_full_info().pss for each in new if each.uids().real == os.getuid()))
+        with suppress(subprocess.TimeoutExpired):
+            running.wait(0.5)
+    if running.returncode:
+        sys.exit(f"Error: `{' '.join(command)}` failed.")
+    return Cost(time.perf_counter() - started, peak / 1e9)
 
 
 def peak_gigabytes() -> float:

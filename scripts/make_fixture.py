@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import transformers
 from PIL import Image
 
 from actune.serving.outputs import write_outputs
@@ -27,6 +28,7 @@ folders: {tints: {images: photos}}
 data: {val_size: 0.2}
 pretrain: {encoder: {architecture: small, width: 2}, epochs: 2, views: 2, hidden_dim: 8, dim: 4}
 finetune: {objectives: [ubgean], epochs: 2}
+adapt: {tints: {backbones: [./transformer, act], features: {precision: float32}}}
 select: {datasets: [tints]}
 """
 
@@ -41,6 +43,9 @@ if __name__ == "__main__":
                 pixels = generator.integers(0, 128, (8, 8, 3), dtype=np.uint8)
                 pixels[..., channel] += 100
                 Image.fromarray(pixels).save(f"photos/{name}/{number}.png")
+        shape = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 8, "patch_size": 4}
+        transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained("transformer")
+        transformers.BitImageProcessor(crop_size={"height": 8, "width": 8}).save_pretrained("transformer")
         Path("params.yaml").write_text(PARAMS)
         for job in ("evaluate/tints-act-s0", "export/tints"):
             run_job(Workspace(), job)

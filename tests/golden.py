@@ -30,6 +30,7 @@ from actune.workflow.results.scores import read_scores
 from actune.workflow.results.workspace import Workspace
 
 import miniatures
+from backbones import save_transformer
 from samples import picture
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -69,6 +70,13 @@ def params(download):
             {"datasets": DOWNLOADED, "data": {"val_size": 2}, "skip": ["pretrain"]},
             {"datasets": ["own"], "skip": ["evaluate", "finetune"]},
         ],
+        "adapt": {
+            "fashion-mini": {
+                "backbones": ["./transformer", {"name": "start.pth", "architecture": "resnet18", "size": 32}],
+                "features": {"precision": "float32"},
+                "tune": small | {"optimizer": "sgd", "rank": 2, "act_weight": 0.1},
+            }
+        },
         "select": {"datasets": ["own"]},
         "runtime": {"device": "cpu", "threads": 1},
     }
@@ -81,6 +89,7 @@ def measure(only=None):
         picture(number, tint=number % 3).save(folder / f"{number}.png")
     torch.manual_seed(0)
     torch.save(torchvision.models.resnet18().state_dict(), "start.pth")
+    save_transformer(Path("transformer"))
     (mirror := Path("mirror").absolute()).mkdir()
     download = miniatures.publish(SimpleNamespace(folder=mirror, url=str(mirror)), *DOWNLOADED)
     Path("params.yaml").write_text(json.dumps(params(download)))
@@ -99,7 +108,10 @@ def figures(folder):
     found = {f"{row.protocol} {row.metric}": row.value for row in read_scores(folder) if row.metric != "onnx_error"}
     for file in sorted(folder.glob("*.npy")):
         found[file.name] = summary(np.load(file))
-    if (folder / "model.safetensors").exists():
+    if (folder / "review.npz").exists() and folder.parent.name in ("adapt", "tune"):
+        # Their weights are eigenvectors, which rounding may turn without changing the classifier.
+        found["probabilities"] = summary(np.load(folder / "review.npz")["test_probabilities"])
+    elif (folder / "model.safetensors").exists():
         tensors = load_file(folder / "model.safetensors")
         matrices = [tensors[name].ravel() for name in sorted(tensors) if tensors[name].ndim > 1]
         found |= {"first weights": summary(matrices[0]), "weights": summary(np.concatenate(matrices))}

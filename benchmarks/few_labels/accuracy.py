@@ -5,7 +5,7 @@ import pandas as pd
 from actune.devices import tune_process
 from actune.procedures.adapt.study import DEFAULT, VARIANTS
 from actune.report.adapted import TITLES
-from benchmarks.few_labels import peers
+from benchmarks.few_labels import peers, script
 from benchmarks.few_labels.datasets import DRAWS, Dataset, find_datasets, score_table
 from benchmarks.figures import Table
 from benchmarks.measuring import CORES
@@ -22,7 +22,7 @@ def measure(dataset: Dataset, shots: tuple[int, ...] = SHOTS, draws: int = DRAWS
             predictions = {name: study.predict(name, labels, dataset.classes, dataset.test) for name in VARIANTS}
             predictions |= {
                 OURS: predictions[DEFAULT],
-                SCRIPT: peers.script(features, labels, dataset.test),
+                SCRIPT: script.classify(features, labels, dataset.test),
                 "LabelSpreading": peers.label_spreading(features, labels, dataset.train, dataset.test),
                 "Fine-tuned ResNet-18": peers.finetuned_resnet(dataset, labels, draw),
             }

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from actune.atomic import replacing
 from actune.data.blobs import BlobCache
 from actune.data.decode import read_square
 from actune.data.featureset import FeatureSet
@@ -25,10 +27,12 @@ from actune.models.tapped.opening import open_backbone
 from actune.procedures.adapt.study import Study, Unlabelled
 from actune.procedures.encode import Source, encode
 from actune.procedures.settings import DEFAULT_BACKBONES, FeatureSettings, HeadSettings
+from actune.workflow.results.hashing import digest, hash_file
 from benchmarks.figures import Table
 from benchmarks.measuring import table
 
 KEPT = Path(__file__).parents[2] / ".actune/benchmarks/few-labels"  # delete it after changing how images are encoded
+ARCHIVES = Path(os.environ.get("ACTUNE_TEST_DATA", "../shared/data"))
 DRAWS = 5
 APART = "flowers"  # left out of the mean
 FLOWERS_IN_TRAIN = 7  # of every ten
@@ -53,7 +57,9 @@ class Dataset:
     def draw(self, shots: int, seed: int, among: np.ndarray | None = None) -> np.ndarray:
         """A label for each row: `shots` of each class, from the training images."""
         among = self.train if among is None else among
-        chosen = among[per_class_sample(self.truth[among], shots, seed)]
+        return self.labels_of(among[per_class_sample(self.truth[among], shots, seed)])
+
+    def labels_of(self, chosen: np.ndarray) -> np.ndarray:
         labels = np.full(len(self.files), UNLABELLED)
         labels[chosen] = self.truth[chosen]
         return labels
@@ -64,6 +70,10 @@ class Dataset:
 
     def accuracy(self, predicted: np.ndarray) -> float:
         return 100 * float((predicted == self.truth[self.test]).mean())
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([hash_file(file) for file in self.files])
 
     @cached_property
     def images(self) -> StackedImages:
@@ -79,6 +89,15 @@ class Dataset:
         ]
         with BlobCache(KEPT / "features.sqlite") as kept:
             return encode(self.images, sources, settings, device(), kept)[0]
+
+
+def remembered(key: list[object], compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """So that a benchmark that was stopped goes on where it was."""
+    file = KEPT / "arrays" / f"{digest(key)}.npy"
+    if not file.exists():
+        with replacing(file) as draft, draft.open("wb") as stream:
+            np.save(stream, compute())
+    return np.load(file)
 
 
 def score_table(scores: pd.DataFrame, rows: list[str]) -> Table:
@@ -110,15 +129,15 @@ def find_datasets() -> list[Dataset]:
 
 
 def _unpacked() -> Path:
-    archives, home = Path(os.environ.get("ACTUNE_TEST_DATA", "../shared/data")), KEPT / "data"
+    home = KEPT / "data"
     if home.exists():
         return home
-    if not (archives / "few-labels.zip").exists():
+    if not (ARCHIVES / "few-labels.zip").exists():
         sys.exit("Error: set DATA to a folder with train/ and test/, each with a folder per class.")
     draft = home.with_name("unpacking")
     shutil.rmtree(draft, ignore_errors=True)
     for name in ("few-labels.zip", "flowers.zip"):
-        with zipfile.ZipFile(archives / name) as archive:
+        with zipfile.ZipFile(ARCHIVES / name) as archive:
             archive.extractall(draft)
     for flower in (draft / "flower_photos").glob("*/"):
         for number, file in enumerate(sorted(flower.iterdir())):

@@ -1,49 +1,24 @@
-"""What a practitioner would do without actune."""
-
-from pathlib import Path
+"""What a practitioner would do without actune, on a dataset of the benchmark."""
 
 import numpy as np
 import timm
 import torch
-from PIL import Image
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from sklearn.semi_supervised import LabelSpreading
 from torch.nn import functional as F
 from torchvision.transforms import v2
-from transformers import AutoImageProcessor, AutoModel
 
-from actune.data.blobs import BlobCache
 from actune.devices import autocast, inference_dtype
-from actune.workflow.results.hashing import digest, hash_file
-from benchmarks.few_labels.datasets import KEPT, Dataset, device
+from benchmarks.few_labels import script
+from benchmarks.few_labels.datasets import Dataset, device, remembered
 
-DINO, RESNET = "facebook/dinov2-small", "resnet18.a1_in1k"
+RESNET = "resnet18.a1_in1k"
 BATCH = 32
-RESNET_SIZE, EPOCHS, FEWEST_STEPS = 128, 10, 30
-
-
-@torch.no_grad()
-def embed_as_the_script_does(files: list[Path]) -> np.ndarray:
-    """DINOv2-small's class token at 224 pixels, with the library's own preprocessing, in float32."""
-    processor, model = AutoImageProcessor.from_pretrained(DINO), AutoModel.from_pretrained(DINO).to(device())
-    features = []
-    for start in range(0, len(files), BATCH):
-        images = [Image.open(file).convert("RGB") for file in files[start : start + BATCH]]
-        features.append(model(**processor(images, return_tensors="pt").to(device())).pooler_output.cpu())
-    return torch.cat(features).numpy()
+RESNET_SIZE, EPOCHS, FEWEST_STEPS = 96, 10, 30
 
 
 def script_features(dataset: Dataset) -> np.ndarray:
-    key = digest([DINO, *map(hash_file, dataset.files)])
-    with BlobCache(KEPT / "script.sqlite") as kept:
-        if kept.get(key) is None:
-            kept.put(key, embed_as_the_script_does(dataset.files).tobytes())
-        return np.frombuffer(kept.get(key), np.float32).reshape(len(dataset.files), -1)
-
-
-def script(features: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    return LogisticRegression(max_iter=1000).fit(features[labels >= 0], labels[labels >= 0]).predict(features[asked])
+    return remembered([script.DINO, dataset.digest], lambda: script.embed(dataset.files))
 
 
 def label_spreading(features: np.ndarray, labels: np.ndarray, train: np.ndarray, asked: np.ndarray) -> np.ndarray:
@@ -54,6 +29,11 @@ def label_spreading(features: np.ndarray, labels: np.ndarray, train: np.ndarray,
 
 
 def finetuned_resnet(dataset: Dataset, labels: np.ndarray, seed: int) -> np.ndarray:
+    key = [RESNET, RESNET_SIZE, EPOCHS, FEWEST_STEPS, dataset.digest, labels.tolist(), seed]
+    return remembered(key, lambda: _finetune(dataset, labels, seed))
+
+
+def _finetune(dataset: Dataset, labels: np.ndarray, seed: int) -> np.ndarray:
     """All weights, with crops, flips, AdamW and one cycle of the learning rate."""
     torch.manual_seed(seed)
     model = timm.create_model(RESNET, pretrained=True, num_classes=len(dataset.classes))

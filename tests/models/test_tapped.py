@@ -5,7 +5,6 @@ import pytest
 import timm
 import torch
 import transformers
-from backbones import opened, save_timm_file, save_timm_folder, save_transformer
 from safetensors.torch import load_file, save_file
 from torchvision.transforms.functional import normalize
 
@@ -19,6 +18,7 @@ from actune.models.tapped.fetching import fetch_backbone
 from actune.models.tapped.opening import open_backbone
 from actune.serving.onnx_export import export_onnx
 
+from backbones import opened, save_timm_file, save_timm_folder, save_transformer
 from samples import picture, tiny_network
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backbones import CPU, EXACT, opened, save_transformer, source
 
 from actune.data.blobs import BlobCache
 from actune.data.imageset import StackedImages
 from actune.procedures import encode as procedure
 from actune.procedures.encode import encode, remember
 
+from backbones import CPU, EXACT, opened, save_transformer, source
 from samples import picture
 
 IMAGES = np.stack([picture(seed, (20, 20)) for seed in range(30)])

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from backbones import CPU, EXACT, features_of, opened, save_timm_file, save_transformer
 
 from actune.data.imageset import UNLABELLED, StackedImages
 from actune.errors import ActuneError
@@ -12,6 +11,7 @@ from actune.procedures.settings import HeadSettings
 from actune.procedures.tune import tune
 from actune.training.settings import TuneSettings
 
+from backbones import CPU, EXACT, features_of, opened, save_timm_file, save_transformer
 from samples import fashion
 
 DATA = fashion(96)

@@ -9,7 +9,6 @@ from pathlib import Path
 import onnxruntime
 import pandas as pd
 import pytest
-from backbones import save_timm_file, save_transformer
 from safetensors.torch import load_file
 
 import actune
@@ -21,6 +20,7 @@ from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.for_images import create_for_images, params_for
 from actune.workflow.scaffold.own_images import folder_settings
 
+from backbones import save_timm_file, save_transformer
 from helpers import DVC, SNAKEMAKE, build, command, edit_params, mlflow, recomputed, run_ids, stale
 from samples import CLASSES, picture, write_photos
 

@@ -21,7 +21,7 @@ DVC_STAGES = YAML(typ="safe").load(REPOSITORY / "dvc.yaml")["stages"]
 @pytest.mark.parametrize("preset", ["act-paper", "ubgean-paper"])
 def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
     create_workspace(tmp_path, preset_text(preset))
-    edit_params(tmp_path, {"select.datasets": ["cifar10"]})
+    edit_params(tmp_path, {"select.datasets": ["cifar10"], "adapt.cifar10.tune": {"epochs": 1}})
     monkeypatch.chdir(tmp_path)
     jobs = Workspace().jobs
     planned = command(tmp_path, *SNAKEMAKE, "--dry-run", "--quiet", "host")
@@ -61,6 +61,8 @@ CHANGES = [
     {"evaluate.draws": 3},
     {"finetune.beta": 1.0},
     {"finetune.objectives": ["ubgean"]},
+    {"adapt.fashion-mini.features": {"seed": 1}},
+    {"adapt.fashion-mini.head": {"beta": 0.5}},
     {"select.refit": "never"},
     {"tables.note": "mine"},
     *({"overrides": [{section: values}]} for section, values in [
@@ -73,7 +75,7 @@ CHANGES = [
 
 def test_dvc_watches_every_key_that_shapes_a_job(configure):
     start = {"datasets": ["fashion-mini", "cifar10", "own"], "folders.own.images": "photos", "seeds": [0, 1]}
-    start |= {"select.datasets": ["fashion-mini"]}
+    start |= {"select.datasets": ["fashion-mini"], "adapt.fashion-mini.tune": {"epochs": 1}}
 
     def shapes(changes):
         configure(start | changes)
@@ -84,7 +86,7 @@ def test_dvc_watches_every_key_that_shapes_a_job(configure):
     for change in CHANGES:
         [key], after = change, shapes(change)
         for stage in {name.split("/")[0] for name in before.keys() & after if before[name] != after[name]}:
-            watched = DVC_STAGES[stage].get("params", [])
+            watched = DVC_STAGES[stage].get("do", DVC_STAGES[stage]).get("params", [])
             assert any(f"{key}.".startswith(f"{name}.") for name in watched), (stage, key)
             used.add(stage)
     assert used == set(STAGES) - {"export"}  # which has no settings
@@ -97,4 +99,5 @@ def test_the_rules_dvc_and_the_slurm_profile_have_the_tables_stages():
     assert set(STAGES) == set(rules) == set(DVC_STAGES) - {"watch"} == set(slurm["set-threads"])
     for name, stage in STAGES.items():
         assert ("gpu=" in rules[name], "input:" in rules[name]) == (stage.gpu, bool(stage.inputs)), name
-        assert tuple(DVC_STAGES[name].get("matrix", ())) == stage.axes
+        axes = ("dataset",) if "foreach" in DVC_STAGES[name] else tuple(DVC_STAGES[name].get("matrix", ()))
+        assert axes == stage.axes

@@ -1,0 +1,42 @@
+"""What deeper tuning adds to the classifier on frozen backbones, and what it costs."""
+
+import copy
+import os
+import time
+
+import numpy as np
+
+from actune.data.imageset import UNLABELLED
+from actune.devices import tune_process
+from actune.procedures.adapt.study import DEFAULT, Study, Unlabelled
+from actune.procedures.settings import FeatureSettings
+from actune.procedures.tune import tune, with_tuned
+from actune.training.settings import TuneSettings
+from benchmarks.few_labels.datasets import Dataset, default_backbones, find_datasets
+from benchmarks.figures import Table
+from benchmarks.measuring import CORES, table
+
+USUAL = ("blood-cells", "eurosat")
+SHOTS, SETTINGS = 5, TuneSettings(epochs=3)
+
+
+def measure(dataset: Dataset, settings: TuneSettings = SETTINGS) -> list[str]:
+    labels, frozen, backbone = dataset.draw(SHOTS, 0), dataset.study(), copy.deepcopy(default_backbones()[0])
+    started = time.perf_counter()
+    tune(backbone, dataset.images, frozen, labels, dataset.classes, settings, FeatureSettings())
+    features = with_tuned(dataset.features, backbone, dataset.images, FeatureSettings())
+    minutes = (time.perf_counter() - started) / 60
+    tuned = Study(Unlabelled(features, dataset.train), frozen.settings, frozen.device)
+
+    def before_and_after(rows: np.ndarray) -> str:
+        predictions = (study.predict(DEFAULT, labels, dataset.classes, rows) for study in (frozen, tuned))
+        return " → ".join(f"{100 * (found == dataset.truth[rows]).mean():.1f}" for found in predictions)
+
+    unlabelled = dataset.train[labels[dataset.train] == UNLABELLED]
+    return [dataset.name, before_and_after(unlabelled), before_and_after(dataset.test), f"{minutes:.0f}"]
+
+
+def run() -> Table:
+    tune_process(CORES)
+    rows = [measure(dataset) for dataset in find_datasets() if dataset.name in USUAL or "DATA" in os.environ]
+    return table(["Dataset", "Accuracy on the unlabelled images, %", "On the test images", "Minutes"], rows)
