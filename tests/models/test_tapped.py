@@ -1,6 +1,7 @@
 """Any backbone: read as its own library reads it, blind to no pixel, and stored whole."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import timm
 import torch
@@ -88,19 +89,27 @@ def test_combined_backbones_keep_their_sizes_and_outputs_in_the_model_and_in_onn
     expected = head(torch.cat([backbone(backbone.resize(images)) for backbone in backbones], 1))
     torch.testing.assert_close(model(images), expected)
     assert [backbone.size for backbone in model.trunk.backbones] == [16, 64, 32, 28]
-    assert export_onnx(model, images, tmp_path / "model.onnx") < 1e-4
+    assert export_onnx(tmp_path / "model", images, tmp_path / "model.onnx") < 1e-4
 
 
 @torch.no_grad()
 def test_a_kept_onnx_graph_is_not_used_for_other_weights(tmp_path):
-    model = saved_model([opened(save_timm_file(tmp_path), size=32)], tmp_path / "model")[1]
-    images, kept = torch.rand(2, 3, 40, 40), tmp_path / "kept.onnx"
-    export_onnx(model, images, tmp_path / "model.onnx", kept)
-    traced_at = kept.stat().st_mtime_ns
-    model.fc.weight.neg_()
-    assert export_onnx(model, images, tmp_path / "model.onnx", kept) < 1e-4 and kept.stat().st_mtime_ns == traced_at
-    next(model.trunk.parameters()).neg_()
-    assert export_onnx(model, images, tmp_path / "model.onnx", kept) < 1e-4 and kept.stat().st_mtime_ns != traced_at
+    backbone = opened(save_timm_file(tmp_path), size=32)
+    images, kept = torch.rand(2, 3, 40, 40), tmp_path / "kept.npz"
+
+    def export_with_a_new_head(name):
+        model = saved_model([backbone], tmp_path / name)[1]
+        export_onnx(tmp_path / name, images, file := tmp_path / "model.onnx", kept)
+        [logits] = onnxruntime.InferenceSession(file).run(None, {"images": images.numpy()})
+        torch.testing.assert_close(torch.from_numpy(logits), model(images), atol=1e-4, rtol=0)
+        return kept.stat().st_mtime_ns
+
+    traced_at = export_with_a_new_head("first")
+    assert export_with_a_new_head("second") == traced_at
+    next(backbone.parameters()).neg_()
+    assert export_with_a_new_head("third") != traced_at
+    kept.write_bytes(kept.read_bytes()[:-100])
+    export_with_a_new_head("after damage")
 
 
 def test_a_backbone_that_cannot_be_used_is_refused_with_the_cause(tmp_path):

@@ -6,11 +6,14 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
 
+MAP_STEPS = 500  # half of the usual number, since each new label waits for the map
+
 
 def embedding_map(features: np.ndarray) -> np.ndarray:
     """Two coordinates for each row, by t-SNE on directions."""
     perplexity = min(30, (len(features) - 1) / 3)
-    return np.asarray(TSNE(perplexity=perplexity, init="random", random_state=0).fit_transform(normalize(features)))
+    tsne = TSNE(perplexity=perplexity, max_iter=MAP_STEPS, init="random", random_state=0)
+    return np.asarray(tsne.fit_transform(normalize(features)))
 
 
 def least_certain(probabilities: np.ndarray, count: int) -> np.ndarray:

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +43,28 @@ def load(folder: str | os.PathLike[str]) -> Model:
 
     It maps floats in [0, 1], (N, 3, H, W), to features, or to logits in the order of its `classes`.
     """
-    folder = Path(folder)
+    description, weights = read_model(Path(folder))
+    with _reading(Path(folder)):
+        build = adapted_store.build_adapted if "backbones" in description else _build_network
+        return build(description, weights).eval()
+
+
+def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not (folder / "model.json").is_file():
         raise ActuneError(f"{folder} holds no finished model: it has no model.json.")
-    try:
+    with _reading(folder):
         description = json.loads((folder / "model.json").read_text())
         if description["format"] != FORMAT:
             check_format(description["format"], adapted_store.FORMAT, folder)
-        build = _build_network if description["format"] == FORMAT else adapted_store.build_adapted
-        model = build(description, load_file(folder / "model.safetensors"))
+        return description, load_file(folder / "model.safetensors")
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
         raise ActuneError(f"The model in {folder} is damaged: {error}") from None
-    return model.eval()
 
 
 def copy_model(folder: Path, out: Path) -> None:

@@ -55,7 +55,8 @@ def encode(
         missing = [each.recall(cache) for each in passes]
         if total := sum(map(len, missing)):
             backbone = source.build().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            with progress(f"encoding with backbone {number} of {len(sources)}", total) as advance:
+            pixels = sum(len(places) * each.size(backbone) ** 2 for each, places in zip(passes, missing, strict=True))
+            with progress(f"encoding with backbone {number} of {len(sources)}", pixels) as advance:
                 for each, places in zip(passes, missing, strict=True):
                     _fill(each, places, images, backbone, settings, cache, advance)
         encoded += total
@@ -80,6 +81,9 @@ class _Pass:
     rows: np.ndarray
     keys: np.ndarray  # of those rows
     out: np.ndarray  # a row for each
+
+    def size(self, backbone: Tapped) -> int:
+        return backbone.size if self.kind is None else backbone.view_size
 
     def cache_key(self, place: int) -> str:
         view = "clean" if self.kind is None else KINDS.index(self.kind)
@@ -112,7 +116,7 @@ def _fill(
     cache: BlobCache,
     advance: Callable[[int], None],
 ) -> None:
-    device, size = backbone.mean.device, backbone.size if work.kind is None else backbone.view_size
+    device, size = backbone.mean.device, work.size(backbone)
     dtype = inference_dtype(settings.precision, device)
 
     def features_of(batch: np.ndarray) -> Tensor:
@@ -135,7 +139,7 @@ def _fill(
         if time.monotonic() - committed > SECONDS_BETWEEN_COMMITS:
             cache.commit()
             committed = time.monotonic()
-        advance(len(batch))
+        advance(len(batch) * size**2)
 
 
 def _numbers(keys: np.ndarray) -> np.ndarray:

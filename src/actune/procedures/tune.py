@@ -19,7 +19,7 @@ from actune.models.adapted import Branches, Head
 from actune.models.tapped.base import Tapped
 from actune.models.tuning import unfrozen
 from actune.procedures.adapt.classifier import LOGIT_SCALE, RIDGE, SHARPENING
-from actune.procedures.adapt.embedding import BRANCHES, fit_branches
+from actune.procedures.adapt.embedding import BRANCHES, fit_branches, principal_components
 from actune.procedures.adapt.study import Study
 from actune.procedures.encode import Source, encode
 from actune.procedures.settings import FeatureSettings
@@ -89,7 +89,7 @@ def _starting_head(study: Study, rows: np.ndarray, targets: np.ndarray, classes:
     """Exact ACT on the first backbone alone, and ridge regression from there to the targets."""
     features = study.target.features
     alone = replace(features, backbones=features.backbones[:1])
-    exact = fit_branches(alone, study.target.viewed, study.settings.neighbours, study.device)
+    exact = fit_branches(principal_components(alone, study.target.viewed, study.device), study.settings.neighbours)
     kept = slice(TRAINED_BRANCHES)
     head = Head(Branches(exact.weight[kept], exact.bias[kept], F.normalize(exact.lengths[kept], dim=0)), classes)
     embedded = head.branches(to_device(alone.clean(rows), study.device).float())

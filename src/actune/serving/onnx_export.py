@@ -4,7 +4,10 @@ import hashlib
 import json
 import logging
 import warnings
+import zipfile
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,33 +16,46 @@ import torch
 from onnx.helper import make_node, make_tensor_value_info
 from torch import Tensor, nn
 
+from actune.atomic import replacing
 from actune.errors import ActuneError
-from actune.models.adapted import Adapted
-from actune.models.network import Model
+from actune.models.adapted import Head
+from actune.models.adapted_store import build_adapted, build_head
+from actune.models.store import load, read_model
 
 TOLERANCE = 1e-3  # of the largest output
 
 
-@torch.no_grad()
-def export_onnx(network: Model, images: Tensor, path: Path, traced: Path | None = None, key: str = "") -> float:
-    """Returns the largest difference from torch on `images`, relative to the outputs.
+class Traced(NamedTuple):
+    """A module's graph, and what torch made of some images, to check the graph by."""
 
-    Tracing backbones takes long, and new labels change only the head. So their graph is kept in the file `traced`,
-    under a `key` that stands for all but their weights.
+    graph: onnx.ModelProto
+    images: np.ndarray
+    outputs: np.ndarray
+
+
+@torch.no_grad()
+def export_onnx(folder: Path, images: Tensor, path: Path, kept: Path | None = None, key: str = "") -> float:
+    """Of the model in `folder`. Returns the largest difference from torch on `images`, relative to the outputs.
+
+    Building and tracing backbones takes long, and new labels change only the head. So their graph stays in the file
+    `kept`, under a `key` that stands for the code.
     """
-    images = network.resize(images).contiguous()
-    output = "logits" if network.classes else "features"
-    if isinstance(network, Adapted):
-        model = _add_head(_trace_once(network.trunk, images, traced, key), network, output)
+    description, weights = read_model(folder)
+    output = "logits" if description["classes"] else "features"
+    if "backbones" in description:
+        head = build_head(description, weights)
+        model, checked, features = _trace_once(description, weights, images, kept, key)
+        _add_head(model, head, output)
+        expected = head(torch.from_numpy(features)).numpy()
     else:
-        model = _trace(network, images, output)
-    onnx.helper.set_model_props(model, {"classes": json.dumps(network.classes)})
+        network = load(folder)
+        model, checked, expected = _trace(network, network.resize(images), output)
+    onnx.helper.set_model_props(model, {"classes": json.dumps(description["classes"])})
     onnx.save(model, path)
     del model
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    expected = network(images).numpy()
-    outputs = [session.run(None, {"images": images[:count].numpy()})[0] for count in (1, len(images))]
+    outputs = [session.run(None, {"images": checked[:count]})[0] for count in (1, len(checked))]
     error = max(float(np.abs(output - expected[: len(output)]).max()) for output in outputs)
     error /= max(1.0, float(np.abs(expected).max()))
     if not error <= TOLERANCE:
@@ -47,7 +63,8 @@ def export_onnx(network: Model, images: Tensor, path: Path, traced: Path | None 
     return error
 
 
-def _trace(module: nn.Module, images: Tensor, output: str) -> onnx.ModelProto:
+def _trace(module: nn.Module, images: Tensor, output: str) -> Traced:
+    images = images.contiguous()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # torch's deprecations of its own internals
         program = torch.onnx.export(
@@ -63,28 +80,30 @@ def _trace(module: nn.Module, images: Tensor, output: str) -> onnx.ModelProto:
     model: onnx.ModelProto = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    return model
+    return Traced(model, images.numpy(), module(images).numpy())
 
 
-def _trace_once(trunk: nn.Module, images: Tensor, file: Path | None, key: str) -> onnx.ModelProto:
-    weights = hashlib.sha256()
-    for value in trunk.state_dict().values():
-        weights.update(value.contiguous().numpy())
-    key = f"{key} {weights.hexdigest()}"
-    if file and file.with_suffix(".key").exists() and file.exists():
-        content = file.read_bytes()
-        if file.with_suffix(".key").read_text() == f"{key} {hashlib.sha256(content).hexdigest()}":
-            return onnx.load_from_string(content)
-    model = _trace(trunk, images, "backbones")
+def _trace_once(
+    description: dict[str, Any], weights: dict[str, Tensor], images: Tensor, file: Path | None, key: str
+) -> Traced:
+    digest = hashlib.sha256(json.dumps([key, description["backbones"], description["preprocessing"]]).encode())
+    for name in sorted(name for name in weights if name.startswith("backbones.")):
+        digest.update(weights[name].numpy())
     if file:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content := model.SerializeToString())
-        file.with_suffix(".key").write_text(f"{key} {hashlib.sha256(content).hexdigest()}")
-    return model
+        with suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile), np.load(file) as kept:
+            if kept["key"] == digest.hexdigest():
+                return Traced(onnx.load_from_string(kept["graph"].tobytes()), kept["images"], kept["outputs"])
+    network = build_adapted(description, weights).eval()
+    traced = _trace(network.trunk, network.resize(images), "backbones")
+    if file:
+        graph = np.frombuffer(traced.graph.SerializeToString(), np.uint8)
+        with replacing(file, only_writer=True) as draft, draft.open("wb") as stream:
+            np.savez(stream, key=digest.hexdigest(), graph=graph, images=traced.images, outputs=traced.outputs)
+    return traced
 
 
-def _add_head(model: onnx.ModelProto, network: Adapted, output: str) -> onnx.ModelProto:
-    branches = network.branches
+def _add_head(model: onnx.ModelProto, head: Head, output: str) -> None:
+    branches = head.branches
     constants = {
         "head.weight": branches.weight.flatten(0, 1),
         "head.bias": branches.bias.flatten(),
@@ -98,13 +117,12 @@ def _add_head(model: onnx.ModelProto, network: Adapted, output: str) -> onnx.Mod
         make_node("Mul", ["head.unit", "head.lengths"], ["head.scaled"]),
         make_node("Flatten", ["head.scaled"], ["features"]),
     ]
-    if network.classes:
-        constants |= {f"head.fc.{name}": value for name, value in network.fc.state_dict().items()}
+    if head.classes:
+        constants |= {f"head.fc.{name}": value for name, value in head.fc.state_dict().items()}
         nodes.append(make_node("Gemm", ["features", "head.fc.weight", "head.fc.bias"], ["logits"], transB=1))
     graph = model.graph
     graph.initializer.extend(onnx.numpy_helper.from_array(value.numpy(), name) for name, value in constants.items())
     graph.node.extend(nodes)
     del graph.output[:]
-    width = len(network.classes) or network.width
+    width = len(head.classes) or branches.bias.numel()
     graph.output.append(make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["batch", width]))
-    return model

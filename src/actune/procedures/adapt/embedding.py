@@ -49,19 +49,26 @@ NEIGHBOUR_ROUNDS = 2  # each finds them in the embedding of the one before
 IMAGES_PER_NEIGHBOUR = 50  # among fewer images, the further neighbours are of other classes
 
 
-def fit_branches(
-    features: FeatureSet, rows: np.ndarray, neighbours: int, device: torch.device, act: bool = True
-) -> Branches:
-    """From those rows, which have views. Without `act`, principal components take its place, as a control."""
+class Components(NamedTuple):
+    mean: Tensor
+    reduced: dict[Depths, tuple[Tensor, Tensor]]  # a basis, and the images and their views in it
+
+
+def principal_components(features: FeatureSet, rows: np.ndarray, device: torch.device) -> Components:
+    """Of those rows, which have views."""
     views = torch.from_numpy(features.with_views(rows)).to(device).float()
     mean = views[0].mean(0)
     views -= mean
-    neighbours = min(neighbours, len(rows) // IMAGES_PER_NEIGHBOUR)
     depths = dict.fromkeys(branch.depths for branch in BRANCHES.values())
-    reduced = {choice: _reduce(views, features.parts, choice) for choice in depths}
+    return Components(mean, {choice: _reduce(views, features.parts, choice) for choice in depths})
+
+
+def fit_branches(components: Components, neighbours: int, act: bool = True) -> Branches:
+    """Without `act`, the principal components take its place, as a control."""
+    mean, device = components.mean, components.mean.device
     weight = torch.zeros(len(BRANCHES), DIM, len(mean), device=device)
     for number, branch in enumerate(BRANCHES.values()):
-        basis, coordinates = reduced[branch.depths]
+        basis, coordinates = components.reduced[branch.depths]
         mapping = basis @ _act_map(coordinates[branch.views], branch, neighbours) if act else basis[:, :DIM]
         weight[number, : mapping.shape[1]] = mapping.T
     priors = torch.tensor([branch.prior for branch in BRANCHES.values()], device=device)
@@ -91,6 +98,7 @@ def _reduce(views: Tensor, parts: list[Part], depths: Depths) -> tuple[Tensor, T
 def _act_map(views: Tensor, branch: Branch, neighbours: int) -> Tensor:
     shared, within = view_covariances(views - views.mean((0, 1)))
     centres = views.mean(0)
+    neighbours = min(neighbours, len(centres) // IMAGES_PER_NEIGHBOUR)
     identity = torch.eye(len(shared), dtype=shared.dtype, device=shared.device)
 
     def solve(between_neighbours: Tensor) -> Tensor:

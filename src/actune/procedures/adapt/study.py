@@ -13,7 +13,7 @@ from actune.data.imageset import UNLABELLED
 from actune.errors import ActuneError
 from actune.models.adapted import Head
 from actune.procedures.adapt.classifier import Learner, runs
-from actune.procedures.adapt.embedding import fit_branches
+from actune.procedures.adapt.embedding import Components, fit_branches, principal_components
 from actune.procedures.settings import HeadSettings
 
 
@@ -82,6 +82,10 @@ class Study:
         predicted: np.ndarray = LogisticRegression(max_iter=1000).fit(known, labels[labelled]).predict(asked)
         return predicted
 
+    @cached_property
+    def _components(self) -> Components:
+        return principal_components(self.source.features, self.source.viewed, self.device)
+
     def _make_learner(self, act: bool) -> Learner:
-        branches = fit_branches(self.source.features, self.source.viewed, self.settings.neighbours, self.device, act)
+        branches = fit_branches(self._components, self.settings.neighbours, act)
         return Learner(self.target.features, branches, self.target.viewed, self.settings)
