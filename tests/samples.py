@@ -50,3 +50,15 @@ def write_photos(root, count=45, labelled=21):
         csv.writer(stream).writerows(
             [("path", "label"), *((name, CLASSES[n % 3]) for n, name in enumerate(names[:labelled]))]
         )
+
+
+def write_scans(root, dtype, low, high, count=10):
+    """Grey images whose classes differ in brightness alone. The first of each has a hot pixel."""
+    generator = np.random.default_rng(0)
+    for name, start in {"dim": 0, "bright": 0.5}.items():
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            values = (low + (high - low) * (start + generator.random((16, 16)) / 2)).astype(dtype)
+            values[0, 0] = values[0, 0] if number else 65535
+            Image.fromarray(values).save(root / name / f"{number}.tif")
+    return root

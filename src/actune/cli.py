@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 
 
-Labels = Annotated[list[Path] | None, typer.Option(help="A label table: CSV, TSV or xlsx. Give it once for each.")]
+Labels = Annotated[list[Path] | None, typer.Option(help="A label table: text, xlsx or JSON. Give it once for each.")]
 FolderSetting = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A folder's setting, such as label_column=breed.")
 ]
@@ -147,7 +147,9 @@ def embed(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help
 
 def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool) -> None:
     from actune.serving.outputs import write_outputs
+    from actune.workflow.results.protecting import check_replaceable
 
+    check_replaceable(out, model, paths)
     written, unreadable = write_outputs(model, paths, out, classify)
     print(f"Wrote {written} images to {out}." + (f" Unreadable and left out: {unreadable}." if unreadable else ""))
     raise typer.Exit(1 if unreadable else 0)

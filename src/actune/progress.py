@@ -17,6 +17,11 @@ bars_allowed = True
 SECONDS_BETWEEN_LINES = 20
 
 
+def printable(line: str) -> str:
+    """A file's name may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+
+
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each further amount of work that is finished."""

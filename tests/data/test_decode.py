@@ -92,3 +92,18 @@ def test_unreadable_files_name_their_cause(tmp_path):
             actune.read_image(tmp_path / "bad.png")
     with pytest.raises(ActuneError, match="No such file"):
         actune.read_image(tmp_path / "absent.png")
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize(("kind", "value"), [(2, b"abc\0"), (3, b"\1\0\0\0"), (9, b"\xff\xff\xff\xff")])
+@pytest.mark.parametrize("tag", [0, 2, 5])
+def test_an_odd_gps_entry_leaves_a_photograph_upright(tmp_path, format, tag, kind, value):
+    main = struct.pack("<HHHIIHHIII", 2, 0x0112, 3, 1, 6, 0x8825, 4, 1, 38, 0)
+    gps = struct.pack("<HHHI4sI", 1, tag, kind, 4 if kind == 2 else 1, value, 0)
+    picture(1, (40, 60)).save(tmp_path / "a", format, exif=b"Exif\0\0II*\0\x08\0\0\0" + main + gps)
+    assert actune.read_image(tmp_path / "a").shape == (40, 60, 3)
+
+
+def test_a_large_colour_profile_is_no_damage(tmp_path):
+    picture(0).save(tmp_path / "a.png", icc_profile=bytes(5_000_000))
+    assert (actune.read_image(tmp_path / "a.png") == np.asarray(picture(0))).all()

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actune.data.folders import sheets
-from actune.data.folders.labels import read_labels
+from actune.data.folders.tables import cells
+from actune.data.folders.tables.labels import read_labels
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
 
@@ -156,7 +156,7 @@ def test_guesses_and_ignored_columns_are_mentioned(read):
 
 def test_tables_past_the_limit_are_refused(read, monkeypatch):
     packed = workbook(s=[["a", "cat"]] * 3000)
-    monkeypatch.setattr(sheets, "MAX_BYTES", len(packed))
+    monkeypatch.setattr(cells, "MAX_BYTES", len(packed))
     for content in ("a,cat\n" * len(packed), packed):
         with pytest.raises(ActuneError, match="limit"):
             read(content)
@@ -176,7 +176,7 @@ LABEL = st.text("abZ09 ,;|\t\"'=+-@é猫<&", min_size=1, max_size=8).filter(lamb
 )
 def test_any_labels_survive_any_way_of_saving(read, labels, separator, encoding, newline, spell, title, swapped):
     images = [f"set/img_{number}.jpg" for number in range(10)]
-    rows = [["File", "Label"], *([spell(path), sheets.as_text(y)] for path, y in zip(images, labels, strict=False))]
+    rows = [["File", "Label"], *([spell(path), cells.as_text(y)] for path, y in zip(images, labels, strict=False))]
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator=newline)
     writer.writerows([["A title"], []] * title + [row[::-1] if swapped else row for row in rows])

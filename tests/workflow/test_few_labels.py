@@ -82,8 +82,8 @@ def test_both_engines_run_it_with_two_backbones_two_tables_and_tuning(tmp_path):
 
 
 def test_a_file_is_decoded_once_and_an_image_is_encoded_once(workspace, monkeypatch):
-    decoded, decode = [], pictures.decode_bytes
-    monkeypatch.setattr(pictures, "decode_bytes", lambda file: decoded.append(file) or decode(file))
+    decoded, decode = [], pictures.decode
+    monkeypatch.setattr(pictures, "decode", lambda file: decoded.append(file) or decode(file))
     root = workspace()
     build("adapt/images")
     assert len(decoded) == 45 and passes() == [45 * 4]

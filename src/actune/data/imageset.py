@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from actune.data.intensity import Window
 from actune.errors import check_format
 
 FORMAT = 1
@@ -103,8 +104,15 @@ def join(sets: list[ImageSet]) -> ImageSet:
     return ImageSet(images, np.concatenate([part.labels for part in sets]), sets[0].classes)
 
 
-def describe(dataset: Path, classes: list[str]) -> None:
-    (dataset / "dataset.json").write_text(json.dumps({"format": FORMAT, "classes": classes}, indent=2))
+def describe(dataset: Path, classes: list[str], window: Window | None = None) -> None:
+    description = {"format": FORMAT, "classes": classes} | ({"window": window} if window else {})
+    (dataset / "dataset.json").write_text(json.dumps(description, indent=2))
+
+
+def window_of(dataset: Path) -> Window | None:
+    """What its images of more than 8 bits were decoded with."""
+    window = json.loads((dataset / "dataset.json").read_text()).get("window")
+    return Window(*window) if window else None
 
 
 def chunks(indices: np.ndarray, side: int, pixels: int = 2**18) -> Iterator[np.ndarray]:

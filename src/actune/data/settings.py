@@ -4,12 +4,18 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
+from actune.schema import Added, Count, Natural, NonNegative, Positive, Probability, Settings
 
 
 def _ascending(bounds: list[float]) -> list[float]:
     if len(bounds) != 2 or bounds[0] > bounds[1]:
         raise ValueError(f"should be [lowest, highest], not {bounds}.")
+    return bounds
+
+
+def _not_empty(bounds: list[float]) -> list[float]:
+    if bounds[0] == bounds[1]:
+        raise ValueError(f"should be two different values, not {bounds}.")
     return bounds
 
 
@@ -19,6 +25,7 @@ def _as_list(value: object) -> object:
 
 Column = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Range = Annotated[list[Positive], AfterValidator(_ascending)]
+Interval = Annotated[list[float], AfterValidator(_ascending), AfterValidator(_not_empty)]
 AreaRange = Annotated[list[Annotated[float, Field(gt=0, le=1)]], AfterValidator(_ascending)]
 Side = Annotated[int, Field(ge=8, le=1024)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -82,6 +89,8 @@ class FolderSettings(Settings):
     folders_are_classes: bool | None = None  # by default, when there is no label table
     test_share: Share = 0.2
     skip_unreadable: bool = False
+    # The values that become black and white, in images of more than 8 bits. By default they are chosen.
+    intensity_window: Annotated[Interval | None, Added(meant=None)] = None
     # How to read the label tables, where that cannot be told.
     path_column: Column | None = None
     label_column: Column | None = None

@@ -1,4 +1,4 @@
-"""Version 2 of the model format, which holds a model on pretrained backbones.
+"""Storing a model on pretrained backbones.
 
 Backbones are stored apart from the head, so that a new head can be saved without building them.
 """
@@ -13,12 +13,13 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from actune.data.featureset import Part
+from actune.data.intensity import Window
 from actune.errors import check_format
 from actune.models.adapted import Adapted, Branches, Head, Trunk
+from actune.models.description import RESIZE, write_description
 from actune.models.tapped.base import Preprocessing, Tapped
 
-FORMAT, BACKBONE_FORMAT = 2, 1
-RESIZE = "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255"
+BACKBONE_FORMAT = 1
 LIBRARIES = {"transformers": "hugging_face.HuggingFace", "timm": "timm_models.Timm", "actune": "own.Own"}
 
 
@@ -68,19 +69,20 @@ def load_backbone(folder: Path, number: int) -> StoredBackbone:
     return StoredBackbone(description, load_file(weights))
 
 
-def save_adapted(backbones: list[StoredBackbone], head: Head, input_size: int, folder: Path) -> None:
+def save_adapted(
+    backbones: list[StoredBackbone], head: Head, input_size: int, folder: Path, window: Window | None = None
+) -> None:
     weights = dict(head.state_dict())
     for number, backbone in enumerate(backbones):
         weights |= {f"backbones.{number}.{name}": value for name, value in backbone.weights.items()}
     save_tensors(weights, folder / "model.safetensors")
     description = {
-        "format": FORMAT,
         "classes": head.classes,
         # Each backbone normalises for itself.
         "preprocessing": {"size": input_size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3},
         "backbones": [backbone.description for backbone in backbones],
     }
-    (folder / "model.json").write_text(json.dumps(description, indent=2))
+    write_description(description, window, folder)
 
 
 def build_adapted(description: dict[str, Any], weights: dict[str, Tensor]) -> Adapted:

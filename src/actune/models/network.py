@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from actune.data.intensity import Window
 from actune.errors import ActuneError
 from actune.models.backbones.base import Backbone
 from actune.models.backbones.registry import ARCHITECTURES
@@ -23,6 +24,7 @@ class Model(nn.Module):
         super().__init__()
         self.input_size = input_size
         self.classes: list[str] = []
+        self.window: Window | None = None  # for `read_image`
 
     @property
     def device(self) -> torch.device:

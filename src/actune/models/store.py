@@ -1,10 +1,7 @@
 """The folder format of a finished encoder or classifier: model.json and safetensors weights."""
 
-import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +9,20 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from actune.errors import ActuneError, check_format
-from actune.models import adapted_store
-from actune.models.adapted_store import RESIZE, save_tensors
+from actune.data.intensity import Window
+from actune.errors import ActuneError
+from actune.models.adapted_store import build_adapted, save_tensors
+from actune.models.description import RESIZE, damaged, read_description, write_description
 from actune.models.network import Model, Network, make_head
 from actune.models.settings import EncoderSettings
+from actune.schema import validate
 
-FORMAT = 1  # of a single network, which release 1 opens too
 
-
-def save_network(network: Network, folder: Path) -> None:
+def save_network(network: Network, folder: Path, window: Window | None = None) -> None:
+    """`window` is that of the images that it has learnt from."""
     weights = {_stored_name(network, name): value for name, value in network.state_dict().items()}
     save_tensors(weights, folder / "model.safetensors")
     description = {
-        "format": FORMAT,
         "encoder": network.settings.model_dump(),
         "classes": network.classes,
         "preprocessing": {
@@ -35,7 +32,7 @@ def save_network(network: Network, folder: Path) -> None:
             "std": [round(value, 6) for value in network.std.flatten().tolist()],
         },
     }
-    (folder / "model.json").write_text(json.dumps(description, indent=2))
+    write_description(description, window, folder)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -44,27 +41,25 @@ def load(folder: str | os.PathLike[str]) -> Model:
     It maps floats in [0, 1], (N, 3, H, W), to features, or to logits in the order of its `classes`.
     """
     description, weights = read_model(Path(folder))
-    with _reading(Path(folder)):
-        build = adapted_store.build_adapted if "backbones" in description else _build_network
-        return build(description, weights).eval()
+    build = build_adapted if "backbones" in description else _build_network
+    try:
+        model = build(description, weights)
+    except Exception as error:  # each library has its own errors for a description that it cannot build
+        cause = f"it lacks or misnames {error}" if isinstance(error, KeyError) else error
+        raise damaged(Path(folder), f"model.json describes no network that fits the weights: {cause}") from None
+    if window := description["preprocessing"].get("window"):
+        model.window = Window(*window)
+    return model.eval()
 
 
 def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not (folder / "model.json").is_file():
         raise ActuneError(f"{folder} holds no finished model: it has no model.json.")
-    with _reading(folder):
-        description = json.loads((folder / "model.json").read_text())
-        if description["format"] != FORMAT:
-            check_format(description["format"], adapted_store.FORMAT, folder)
-        return description, load_file(folder / "model.safetensors")
-
-
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+    description = read_description(folder)
     try:
-        yield
-    except (json.JSONDecodeError, KeyError, SafetensorError, FileNotFoundError, RuntimeError) as error:
-        raise ActuneError(f"The model in {folder} is damaged: {error}") from None
+        return description, load_file(folder / "model.safetensors")
+    except SafetensorError as error:
+        raise damaged(folder, error) from None
 
 
 def copy_model(folder: Path, out: Path) -> None:
@@ -80,7 +75,9 @@ def load_network(folder: Path) -> Network:
 
 
 def _build_network(description: dict[str, Any], weights: dict[str, Tensor]) -> Network:
-    network = Network(EncoderSettings(**description["encoder"]), description["preprocessing"]["size"])
+    network = Network(
+        validate(EncoderSettings, description["encoder"], "encoder"), description["preprocessing"]["size"]
+    )
     if description["classes"]:
         network.add_classifier(description["classes"])
     own_names = {_stored_name(network, name): name for name in network.state_dict()}

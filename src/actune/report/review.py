@@ -13,8 +13,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 
-from actune.data.folders.labels import GUESS_HEADING
-from actune.data.folders.sheets import as_text
+from actune.data.folders.tables import headings
+from actune.data.folders.tables.cells import as_text
+from actune.data.folders.tables.names import written_name
 from actune.data.imageset import UNLABELLED, ImageSet
 from actune.evaluation.contest import FOLDS
 from actune.report.figures import Picture, finish
@@ -148,5 +149,5 @@ def write_label_next(path: Path, files: list[str], guesses: list[str]) -> None:
     # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["path", "label", GUESS_HEADING])
-        writer.writerows([as_text(file), "", as_text(guess)] for file, guess in zip(files, guesses, strict=True))
+        writer.writerow(["path", "label", headings.GUESS])
+        writer.writerows([written_name(file), "", as_text(guess)] for file, guess in zip(files, guesses, strict=True))

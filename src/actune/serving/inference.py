@@ -1,5 +1,6 @@
 """A model over any number of files, a batch at a time, through the decoder that training used."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 from actune.data.decode import UnreadableImage, read_square
-from actune.data.folders.finding import find_images
+from actune.data.folders.finding import PassOver, find_images
 from actune.evaluation.features import apply_frozen
 from actune.models.network import Model
 
@@ -17,9 +18,10 @@ BATCH = 64
 Batches = Iterator[tuple[list[str], np.ndarray]]  # paths, and a row of outputs for each
 
 
-def expand(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        yield from (path / name for name in find_images(path)) if path.is_dir() else [path]
+def expand(path: Path, pass_over: PassOver) -> Iterable[Path]:
+    if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
+        return [path]
+    return (path / name for name in find_images(path, lambda name, reason: pass_over(str(path / name), reason)))
 
 
 def run_on_files(
@@ -29,7 +31,7 @@ def run_on_files(
 
     def read(path: Path) -> np.ndarray | UnreadableImage:
         try:
-            return read_square(path, network.input_size)
+            return read_square(path, network.input_size, window=network.window)
         except UnreadableImage as error:
             return error
 

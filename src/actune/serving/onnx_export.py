@@ -88,7 +88,7 @@ def _trace_once(
 ) -> Traced:
     digest = hashlib.sha256(json.dumps([key, description["backbones"], description["preprocessing"]]).encode())
     for name in sorted(name for name in weights if name.startswith("backbones.")):
-        digest.update(weights[name].numpy())
+        digest.update(weights[name].numpy().data)
     if file:
         with suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile), np.load(file) as kept:
             if kept["key"] == digest.hexdigest():

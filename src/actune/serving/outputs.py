@@ -9,11 +9,12 @@ import numpy as np
 
 from actune.atomic import replacing
 from actune.data.decode import UnreadableImage
-from actune.data.folders.sheets import as_text
+from actune.data.folders.finding import PassedOver
+from actune.data.folders.tables.cells import as_text
 from actune.devices import choose_device, use_true_float32
 from actune.errors import ActuneError
 from actune.models.store import load
-from actune.progress import console, progress
+from actune.progress import console, printable, progress
 from actune.serving.inference import Batches, expand, run_on_files
 
 
@@ -26,13 +27,18 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
     network = load(model).place(choose_device("auto"))
     if classify and not network.classes:
         raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
-    files, unreadable = list(expand(paths)), []
+    passed_over, unreadable = PassedOver(), []
+    files = [file for path in paths for file in expand(path, passed_over.add)]
+    for line in passed_over.lines():
+        console.print(printable(line), style="yellow")
+    if out.exists() and any(file.name == out.name and file.resolve() == out.resolve() for file in files):
+        raise ActuneError(f"--out would replace {out}, which is one of the images. Choose another name.")
     if not files:
         raise ActuneError(f"There are no images in {', '.join(map(str, paths))}.")
 
     def report(error: UnreadableImage) -> None:
         unreadable.append(error.reason)
-        console.print(str(error).encode(errors="backslashreplace").decode(), style="yellow")
+        console.print(printable(str(error)), style="yellow")
 
     def batches() -> Batches:
         with progress("images", len(files)) as advance:

@@ -1,6 +1,7 @@
 """Decoding each of a user's files once. What it gave is remembered under the hash of the file's bytes."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from actune.data.blobs import BlobCache
-from actune.data.decode import decode_bytes, read_bytes, read_square, stated_size
+from actune.data.decode import Picture, decode, read_bytes, read_square, stated_size
+from actune.data.intensity import Window, usual_range
 from actune.errors import ActuneError
 
 DIGEST_LENGTH = 32
 
 
-class Decoded(NamedTuple):
-    content: str  # the hash of the file
-    picture: str  # the hash of its pixels
+class Identity(NamedTuple):
+    digest: str  # of the pixels, whatever the window
+    # If it has more than 8 bits: the values that it uses, and the digest that release 1 knew it by.
+    values: Window | None = None
+    former_digest: str | None = None
 
 
 class Pictures:
@@ -25,27 +29,46 @@ class Pictures:
     def __init__(self, cache: BlobCache, side: int, decoder: str = "") -> None:
         self.cache, self.side, self.decoder = cache, side, decoder
 
-    def read(self, path: Path, listed: str | None = None) -> Decoded:
-        """`listed` is the file's hash, where that is known. A file that was seen before is then not opened."""
-        if listed and (kept := self.cache.get(self._key(listed))):
-            return Decoded(listed, kept[:DIGEST_LENGTH].decode())
+    def read(self, path: Path, listed: str | None = None) -> tuple[str, Identity]:
+        """Also gives the file's hash, which may be `listed` already. A file that was seen before is then not opened."""
+        if listed and (known := self._recall(listed)):
+            return listed, known
         file = read_bytes(path)
-        pixels = decode_bytes(file)
-        decoded = Decoded(hashlib.sha256(file).hexdigest(), picture_digest(pixels))
-        self.cache.put(self._key(decoded.content), decoded.picture.encode() + read_square(pixels, self.side).tobytes())
-        return decoded
+        content, picture = hashlib.sha256(file).hexdigest(), decode(file)
+        identity = identify(picture)
+        self.cache.put(self._key(content, "identity"), json.dumps(identity).encode())
+        if not identity.values:  # the others have to wait for the window
+            self.cache.put(self._key(content), read_square(np.asarray(picture.rgb()), self.side).tobytes())
+        return content, identity
 
-    def square(self, content: str) -> np.ndarray:
-        if (kept := self.cache.get(self._key(content))) is None:
-            raise ActuneError(f"The cache {self.cache.file} has lost a picture. The same command decodes it again.")
-        return np.frombuffer(kept, np.uint8, offset=DIGEST_LENGTH).reshape(self.side, self.side, 3)
+    def square(self, path: Path, content: str, window: Window | None) -> np.ndarray:
+        kept = self.cache.get(self._key(content)) or self.cache.get(self._key(content, window))
+        if not kept:
+            if hashlib.sha256(file := read_bytes(path)).hexdigest() != content:
+                raise ActuneError(f"{path} has changed while it was being read. Run the same command again.")
+            kept = read_square(file, self.side, window=window).tobytes()
+            self.cache.put(self._key(content, window), kept)
+        return np.frombuffer(kept, np.uint8).reshape(self.side, self.side, 3)
 
-    def _key(self, content: str) -> str:
-        return f"{self.decoder} {self.side} {content}"
+    def _recall(self, content: str) -> Identity | None:
+        if not (kept := self.cache.get(self._key(content, "identity"))):
+            return None
+        digest, values, former_digest = json.loads(kept)
+        return Identity(digest, values and Window(*values), former_digest)
+
+    def _key(self, content: str, what: object = "square") -> str:
+        return f"{self.decoder} {self.side} {content} {what}"
 
 
-def picture_digest(pixels: np.ndarray) -> str:
-    digest = hashlib.sha256(pixels.data)
+def identify(picture: Picture) -> Identity:
+    plain = _digest(np.asarray(picture.rgb()))
+    if picture.values is None:
+        return Identity(plain)
+    return Identity(_digest(picture.values.astype(np.float32)), usual_range(picture.values), plain)
+
+
+def _digest(pixels: np.ndarray) -> str:
+    digest = hashlib.sha256(np.ascontiguousarray(pixels).data)
     digest.update(str(pixels.shape).encode())
     return digest.hexdigest()[:DIGEST_LENGTH]
 

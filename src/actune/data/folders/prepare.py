@@ -53,7 +53,6 @@ def prepare_folder(
     with BlobCache(cache) as blobs:
         pictures = Pictures(blobs, side, decoder)
         survey = survey_folder(folder, threads, files, pictures)
-        blobs.drop_unused()
         _report_problems(survey, folder)
         numbers = {name: number for number, name in enumerate([None, *survey.classes], UNLABELLED)}
         sizes = {"train": data.train_size, "val": None, "test": data.test_size}
@@ -66,19 +65,24 @@ def prepare_folder(
             chosen[stratified_sample(labels, sizes[split], data.split_seed)] = True
             images = create_split(out, split, labels[chosen], side)
             for image, entry in zip(np.asarray(images), compress(files.entries(members), chosen), strict=True):
-                image[:] = pictures.square(str(entry.content))
+                image[:] = pictures.square(root / entry.path, str(entry.content), survey.window)
             images.flush()
             paths[split] = (entry.path for entry in compress(files.entries(members), chosen))
-    describe(out, list(survey.classes))
+        blobs.drop_unused()
+    describe(out, list(survey.classes), survey.window)
 
     audit = {"unreadable": survey.unreadable, "duplicates": survey.duplicates, "problems": map(asdict, survey.problems)}
+    audit["own_test_folder"] = any(label is not None and split == "test" for label, split in survey.pictures)
     with (out / "files.json").open("w") as stream:
         dump_json({"paths": paths, **audit}, stream)
 
 
 def has_own_test_folder(dataset: Path) -> bool:
     """Whether the test images of a prepared folder came as such, and were not drawn."""
-    paths = json.loads((dataset / "files.json").read_text())["paths"]
+    audit = json.loads((dataset / "files.json").read_text())
+    if "own_test_folder" in audit:  # which release 1 did not record
+        return bool(audit["own_test_folder"])
+    paths = audit["paths"]
     places, _ = read_layout((path for split in paths.values() for path in split), folders_are_classes=False)
     return any(places[folder_of(path)][1] == "test" for path in paths["test"])
 
@@ -100,6 +104,8 @@ def _report_problems(survey: Survey, folder: FolderSettings) -> None:
         listing = "".join(f"\n  {problem.path}: {problem.reason}" for problem in survey.blockers)
         hint = "\nRepair or remove unreadable files, or set skip_unreadable: true for this folder in params.yaml."
         raise ActuneError(f"{folder.images} cannot be trained on:{listing}{hint if survey.unreadable else ''}")
+    for note in survey.notes:
+        log.info("%s", note)
     for problem in survey.problems:
         log.warning("%s: %s", problem.path, problem.reason)
 
@@ -111,7 +117,7 @@ def _split(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spl
     shares = {"test": 0 if given["test"] else folder.test_share, "val": 0 if given["val"] else val_share}
 
     draw = f"seed {data.split_seed}, test {folder.test_share}, val {data.val_size}"
-    with saved_draw(survey.table, saved_splits, draw):
+    with saved_draw(survey.table, saved_splits, draw, survey.former_digests):
         assign_splits(survey.table, shares, data.split_seed)
     trained = {entry.label for entry in survey.table.entries(MEMBERS["train"])}
     if untrained := survey.classes.keys() - trained:

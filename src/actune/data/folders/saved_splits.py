@@ -1,5 +1,6 @@
 """The file that remembers each picture's split. It holds a draw for each choice of seed and shares that was used."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +15,12 @@ FORMAT = 1
 
 
 @contextmanager
-def saved_draw(files: FileTable, path: Path, name: str) -> Iterator[None]:
+def saved_draw(files: FileTable, path: Path, name: str, former_digests: dict[str, str]) -> Iterator[None]:
     """Fills in `saved_split`, and afterwards saves `split`. Pictures that are gone keep theirs, in case they return."""
     files.run("CREATE TABLE draws (name TEXT, picture TEXT, split TEXT, PRIMARY KEY (name, picture)) WITHOUT ROWID")
     if path.exists():
         _read_draws(files, path)
+        _carry_over(files, former_digests)
     saved = "SELECT draws.split FROM draws WHERE name = ? AND draws.picture = files.picture"
     files.run(f"UPDATE files SET saved_split = ({saved}) WHERE is_entry", name)
     yield
@@ -27,6 +29,16 @@ def saved_draw(files: FileTable, path: Path, name: str) -> Iterator[None]:
     members = "SELECT picture, split FROM draws WHERE name = ? ORDER BY picture"
     with replacing(path) as draft, draft.open("w") as stream:
         dump_json({"format": FORMAT} | {name: Members(files.run(members, name)) for name in names}, stream)
+
+
+def _carry_over(files: FileTable, former_digests: dict[str, str]) -> None:
+    """Release 1 knew a picture of more than 8 bits by its 8-bit pixels. If several had the same, they count as new."""
+    sharing = Counter(former_digests.values())
+    copy = "INSERT OR IGNORE INTO draws SELECT name, ?, split FROM draws WHERE name = ? AND picture = ?"
+    for (name,) in files.run("SELECT DISTINCT name FROM draws").fetchall():
+        for digest, former in former_digests.items():
+            if sharing[former] == 1:
+                files.run(copy, digest, name, former)
 
 
 def _read_draws(files: FileTable, path: Path) -> None:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 
-from actune.data.decode import UnreadableImage, read_image
-from actune.data.folders.finding import walk_images
-from actune.data.folders.labels import read_labels
+from actune.data.decode import UnreadableImage, decode
+from actune.data.folders.finding import PassedOver, but_for, walk_images
 from actune.data.folders.layout import Place, folder_of, read_layout
-from actune.data.folders.pictures import Pictures, picture_digest
+from actune.data.folders.pictures import Identity, Pictures, identify
 from actune.data.folders.table import Entry, FileTable
+from actune.data.folders.tables.labels import read_labels
+from actune.data.folders.twins import doubtful_classes
+from actune.data.intensity import Window, choose_window, is_lost
 from actune.data.settings import FolderSettings
 from actune.progress import progress
 
@@ -34,6 +36,10 @@ class Survey:
     files: Counter[str | None] = field(default_factory=Counter)  # readable ones, by label
     unreadable: int = 0
     duplicates: int = 0
+    passed_over: PassedOver = field(default_factory=PassedOver)
+    notes: list[str] = field(default_factory=list)  # how the inputs were read
+    window: Window | None = None
+    former_digests: dict[str, str] = field(default_factory=dict)  # see Identity
 
     @property
     def classes(self) -> dict[str, int]:
@@ -54,44 +60,50 @@ def survey_folder(
 
     With `pictures`, each is kept there, and one that is there already is not decoded again.
     """
-    root = Path(settings.images).expanduser()
-    files = FileTable(walk_images(root)) if files is None else files
-    survey = Survey(files)
+    root, passed_over = Path(settings.images).expanduser(), PassedOver()
+    tables = [Path(table).expanduser() for table in settings.labels]
+    files = FileTable(walk_images(root, but_for(tables, root, passed_over.add))) if files is None else files
+    survey = Survey(files, passed_over=passed_over)
     by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
     places, doubts = read_layout(files.paths(), by_folder)
     survey.problems += [Problem(path, reason) for path, reason in doubts.items()]
     labels: dict[str, str] = {}
-    for table in settings.labels:
-        labels |= _read_table(Path(table).expanduser(), files.paths(), settings, survey)
+    for table in tables:
+        labels |= _read_table(table, files.paths(), settings, survey)
 
-    def decode(listed: tuple[str, str | None]) -> Entry | Problem:
+    def read(listed: tuple[str, str | None]) -> tuple[Entry, Identity] | Problem:
         path, content = listed
         try:
             if pictures:
-                content, digest = pictures.read(root / path, content)
+                content, identity = pictures.read(root / path, content)
             else:
-                digest = picture_digest(read_image(root / path))
+                identity = identify(decode(root / path))
         except UnreadableImage as error:
             return Problem(path, f"unreadable: {error.reason}", not settings.skip_unreadable)
         label, split = places[folder_of(path)]
-        return Entry(path, labels.get(path, label), split, digest, content)
+        return Entry(path, labels.get(path, label), split, identity.digest, content), identity
 
-    unreadable = []
+    unreadable, ranges = [], {}
     waiting = files.by_path("content")
     with ThreadPoolExecutor(threads) as pool, progress("reading images", len(files)) as advance:
         # In runs, since a pool keeps kilobytes for each task that it has been given.
-        while outcomes := list(pool.map(decode, list(islice(waiting, 256 * threads)))):
+        while outcomes := list(pool.map(read, list(islice(waiting, 256 * threads)))):
             advance(len(outcomes))
             if pictures:
                 pictures.cache.commit()
             for outcome in outcomes:
                 if isinstance(outcome, Problem):
                     unreadable.append(outcome)
-                else:
-                    files.store(outcome)
-                    survey.files[outcome.label] += 1
+                    continue
+                entry, identity = outcome
+                files.store(entry)
+                survey.files[entry.label] += 1
+                if identity.values:
+                    ranges[entry.path] = identity.values
+                    survey.former_digests[identity.digest] = str(identity.former_digest)
     survey.unreadable = len(unreadable)
     survey.problems = unreadable + survey.problems  # first, since the report shows only the start of a long list
+    _settle_window(ranges, settings, survey)
 
     examples: dict[str | None, Entry] = {}
     for _, copies in groupby(files.entries("picture IS NOT NULL"), lambda entry: entry.digest):
@@ -103,8 +115,28 @@ def survey_folder(
     return survey
 
 
+def _settle_window(ranges: dict[str, Window], settings: FolderSettings, survey: Survey) -> None:
+    """`ranges` are those of the images of more than 8 bits."""
+    if settings.intensity_window:
+        survey.window = Window(*settings.intensity_window)
+    elif ranges:
+        survey.window = choose_window(list(ranges.values()))
+    if not survey.window:
+        return
+    survey.notes.append(
+        f"Intensity window: {survey.window.black:g} is black and {survey.window.white:g} is white, in the "
+        f"{len(ranges):,} images of more than 8 bits. `intensity_window` changes it."
+    )
+    survey.problems += [
+        Problem(path, f"its values, {used.black:g} to {used.white:g}, come out nearly blank; see `intensity_window`")
+        for path, used in ranges.items()
+        if is_lost(used, survey.window)
+    ]
+
+
 def _read_table(path: Path, images: Iterator[str], settings: FolderSettings, survey: Survey) -> dict[str, str]:
     table = read_labels(path, images, settings)
+    survey.notes.append(f"{path.name}: {table.columns}.")
     survey.problems += [Problem(str(path), doubt) for doubt in table.doubts]
     survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
     survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
@@ -136,7 +168,6 @@ def _check_classes(survey: Survey, examples: dict[str | None, Entry], root: str)
     for name in sorted(map(str, survey.files.keys() - classes.keys() - {None})):
         problems.append(Problem(root, f"class {name!r} is left out: all its images are in other classes too"))
     trainable = {label for label, split in survey.pictures if split in ("train", None)}
-    spellings = Counter(name.casefold().strip() for name in classes)
     for name, count in classes.items():
         path = examples[name].path
         if name not in trainable:
@@ -147,6 +178,5 @@ def _check_classes(survey: Survey, examples: dict[str | None, Entry], root: str)
             problems.append(
                 Problem(path, f"class {name!r} is too small to split: it has {count} of the 3 images needed")
             )
-        if spellings[name.casefold().strip()] > 1:
-            problems.append(Problem(path, f"class {name!r} differs from another only in case or spaces; both are kept"))
+    problems += [Problem(examples[name].path, f"class {name!r} {doubt}") for name, doubt in doubtful_classes(classes)]
     return problems

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from actune.atomic import replacing, write_text
-from actune.data.folders.finding import walk_images
+from actune.data.folders.finding import PassOver, ignore, walk_images
 from actune.data.folders.table import FileTable, encode
 from actune.models.settings import model_files
 from actune.progress import progress
@@ -24,6 +24,8 @@ def digest(value: Any) -> str:
 def hash_file(path: Path) -> str | None:
     """None for a file that is missing or cannot be opened."""
     try:
+        if not path.is_file():  # opening a pipe would wait for ever
+            return None
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError:
@@ -86,10 +88,10 @@ class FileHashes:
         self.known[key], self.changed = [*signature, content], True
 
 
-def list_images(folder: Path) -> FileTable:
+def list_images(folder: Path, pass_over: PassOver = ignore) -> FileTable:
     """Each image with the hash of its `content`. The table is saved, so that the next call reads only what changed."""
     saved = STATE / f"files-{digest(str(folder))[:16]}.sqlite"
-    files, earlier = FileTable(walk_images(folder)), FileTable()
+    files, earlier = FileTable(walk_images(folder, pass_over)), FileTable()
     with suppress(sqlite3.Error):  # only a cache
         earlier.load(saved)
     with progress("listing images", len(files)) as advance:

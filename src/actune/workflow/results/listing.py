@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
+from actune.data.folders.finding import PassedOver, but_for
 from actune.data.folders.long_json import Members, dump_json, read_members
 from actune.data.folders.table import FileTable
+from actune.progress import log, printable
 from actune.workflow.results.hashing import digest_listing, hash_file, list_images
 
 WHOLE_FOLDER = "0: images"
 
 
 def write_listing(images: Path, tables: list[Path], out: Path) -> None:
-    files = list_images(images)
+    passed_over = PassedOver()
+    files = list_images(images, but_for(tables, images, passed_over.add))
+    for line in passed_over.lines():
+        log.warning("%s", printable(line))
     files.set(WHOLE_FOLDER, content=digest_listing(files))
     _add_tables(files, tables)
     with (out / "files.json").open("w") as stream:

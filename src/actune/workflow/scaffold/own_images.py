@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from actune.data.folders.pictures import Pictures
-from actune.data.folders.sheets import BadTable
 from actune.data.folders.survey import Problem, Survey, survey_folder
+from actune.data.folders.tables.cells import BadTable
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
+from actune.progress import printable
 from actune.schema import validate
 from actune.workflow.execution.runner import available_cores
 
@@ -45,13 +46,26 @@ def _classes(survey: Survey) -> dict[str, int]:
 
 
 def audit_json(survey: Survey) -> str:
-    problems = [vars(problem) for problem in survey.problems]
-    return json.dumps({"classes": _classes(survey), "unlabelled": survey.files[None], "problems": problems}, indent=2)
+    passed_over = [
+        Problem(path, f"passed over: {reason}")
+        for reason, paths in survey.passed_over.by_reason.items()
+        for path in sorted(paths)
+    ]
+    audit = {
+        "classes": _classes(survey),
+        "unlabelled": survey.files[None],
+        "passed_over": len(passed_over),
+        "intensity_window": survey.window,
+        "notes": survey.notes,
+        "problems": [vars(problem) for problem in survey.problems + passed_over],
+    }
+    return json.dumps(audit, indent=2)
 
 
 def audit_text(survey: Survey) -> str:
     lines = [f"{count:8,}  {name}" for name, count in _classes(survey).items()]
     lines += [f"{survey.files[None]:8,}  (no label)"] if survey.files else []
+    lines += [*survey.notes, *survey.passed_over.lines()]
     for title, stops in [("Worth a look:", False), ("These stop training:", True)]:
         if problems := [problem for problem in survey.problems if problem.stops_training == stops]:
             lines += [title, *(f"  {problem.path}: {problem.reason}" for problem in problems)]
@@ -60,5 +74,4 @@ def audit_text(survey: Survey) -> str:
             "Correct them, or give a setting that is named above, or skip_unreadable=true: as --set KEY=VALUE here, "
             "or under `folders` in params.yaml."
         )
-    # A file's name may hold control characters, which a terminal would obey.
-    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

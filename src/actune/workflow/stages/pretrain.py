@@ -3,7 +3,7 @@
 import shutil
 from typing import Any
 
-from actune.data.imageset import open_images
+from actune.data.imageset import open_images, window_of
 from actune.data.settings import ViewSettings
 from actune.data.views.cache import open_cache
 from actune.training.settings import PretrainSettings
@@ -40,7 +40,7 @@ def _make_encoder(task: Task, method: str, pretrain: PretrainSettings, views: Vi
     )
     if distributed.rank():
         return
-    save_network(encoder.network, task.out)
+    save_network(encoder.network, task.out, window_of(task.input("images")))
     if encoder.head is not None:
         save_head(encoder.head, task.out)
     if encoder.history:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from actune.data.imageset import ImageSet, open_splits
+from actune.data.imageset import ImageSet, open_splits, window_of
 from actune.evaluation.balanced import balanced_interval
 from actune.evaluation.contest import Candidate, accuracy_interval, keep_or_replace
 from actune.evaluation.rows import Row
@@ -76,7 +76,7 @@ def _choose_on_backbones(
 
 
 def _keep(task: Task, network: Network, splits: dict[str, ImageSet]) -> Arrays:
-    save_network(network, task.out)
+    save_network(network, task.out, window_of(task.input("dataset")))
     return explore_images(network, splits["train"])
 
 

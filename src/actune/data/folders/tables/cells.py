@@ -1,0 +1,60 @@
+"""What every kind of table is read as: rows of text. And text made safe for a spreadsheet to open."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from actune.errors import ActuneError
+
+Row = list[str]
+
+MAX_BYTES = 256 * 2**20  # millions of rows; for a workbook, once unpacked
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\ufeff\u200b]")  # left by terminals and exports; no one wrote them
+FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?$)\s*[=+\-@]|[\t\r]")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to read a table. Its rows are made anew for each pass, so that a large table is never held as cells."""
+
+    rows: Callable[[], Iterable[tuple[int, Row]]]  # those that are not empty, with their numbers
+    has_header: bool = False  # for certain, as its first row
+
+
+class BadTable(ActuneError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.path, self.reason = path, reason
+
+
+class NotText(str):
+    """A date or a formula's error: whatever was typed into the cell is lost."""
+
+
+class Several(str):
+    """A list of more than one value."""
+
+
+def as_text(cell: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if FORMULA.match(cell) else cell
+
+
+def clean(cell: str) -> str:
+    cell = (cell if cell.isprintable() else INVISIBLE.sub("", cell)).strip()
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
+
+
+def cell_at(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def one_of(values: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(filter(None, values)))
+    return Several(", ".join(distinct)) if len(distinct) > 1 else next(iter(distinct), "")
+
+
+def require_small(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadTable(path, f"it holds {size / 2**20:,.0f} MiB; the limit for a label table is {MAX_BYTES >> 20} MiB.")

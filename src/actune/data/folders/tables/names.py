@@ -1,0 +1,103 @@
+"""Finding images by the names that people and labelling tools write."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from urllib.parse import quote, unquote
+
+from actune.data.folders.tables.cells import as_text
+
+ESCAPED = "file:"
+UPLOAD = re.compile(r"(?:.*/)?[0-9a-f]{8}-([^/]+)")  # Label Studio puts eight digits before an uploaded file's name
+LOCAL_FILE = re.compile(r".*/data/local-files/\?d=(.*)")
+ADDRESS = re.compile(r"(\w+://[^?#]*).*")
+Endings = dict[str, list[str]]
+
+
+def written_name(path: str) -> str:
+    """For a table that must be read back. What no cell would keep as it is becomes a URL."""
+    if path.isprintable() and path == path.strip() and not path.startswith((ESCAPED, "'")):
+        return as_text(path)
+    return ESCAPED + quote(path, errors="surrogateescape")
+
+
+class ImageIndex:
+    """A name may be partial, longer than the path, without extension, or in another case."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.example = "(there are none)"
+        self.by_stem: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            self.example = path
+            self.by_stem[_stem(_last_part(path))].append(path)
+        self._endings = lru_cache(4096)(self._find_endings)
+
+    def find(self, name: str) -> list[str]:
+        return next(filter(None, map(self._find, self._spellings(name))), [])
+
+    def folder_above(self, name: str) -> str | None:
+        """For a name that is longer than its image's path: the folder in which that path begins."""
+        found = self._find(name)
+        above = _parts(name)[: -len(_parts(found[0]))] if found else []
+        return above[-1] if above else None
+
+    def _find(self, name: str) -> list[str]:
+        last = _last_part(name)
+        if not last or (last not in self.by_stem and _stem(last) not in self.by_stem):
+            return []
+        parts, (whole, endings) = _parts(name), self._endings(last)
+        found = whole.get("/".join(parts)) or endings.get("/".join(parts))
+        # A longer name must end in an image's whole path: dogs/1.jpg is not cats/1.jpg.
+        found = found or next(filter(None, (whole.get("/".join(parts[i:])) for i in range(1, len(parts)))), [])
+        if name in found:
+            return [name]
+        same_case = [path for path in found if path.rpartition("/")[2] == name.replace("\\", "/").rpartition("/")[2]]
+        return same_case or found
+
+    def _find_endings(self, last: str) -> tuple[Endings, Endings]:
+        """The images that end so, by their whole paths and by each shorter ending."""
+        whole: Endings = defaultdict(list)
+        endings: Endings = defaultdict(list)
+        for stem in dict.fromkeys([last, _stem(last)]):
+            for path in self.by_stem.get(stem, []):
+                parts = _parts(path)
+                for start in range(len(parts)) if last in (parts[-1], _stem(parts[-1])) else []:
+                    (endings if start else whole)["/".join([*parts[start:-1], last])].append(path)
+        return whole, endings
+
+    def _spellings(self, name: str) -> Iterator[str]:
+        """The likeliest first."""
+        if name.startswith(ESCAPED):
+            yield unquote(name.removeprefix(ESCAPED), errors="surrogateescape")
+        if link := LOCAL_FILE.fullmatch(name) or ADDRESS.fullmatch(name):
+            yield unquote(link[1])
+        yield name
+        if upload := UPLOAD.fullmatch(link[1] if link else name):
+            yield (uploaded := unquote(upload[1]))
+            yield from self._before_upload.get(uploaded, [])
+
+    @cached_property
+    def _before_upload(self) -> dict[str, list[str]]:
+        """An upload turns spaces into underscores, and drops other signs."""
+        changed: dict[str, set[str]] = defaultdict(set)
+        for paths in self.by_stem.values():
+            for name in (path.rpartition("/")[2] for path in paths):
+                if name != (uploaded := re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))):
+                    changed[uploaded].add(name)
+        return {uploaded: list(names) for uploaded, names in changed.items() if len(names) == 1}
+
+
+def _parts(name: str) -> list[str]:
+    parts = unicodedata.normalize("NFC", name).lower().replace("\\", "/").split("/")
+    return [part.strip() or part for part in parts if part not in ("", ".")]
+
+
+def _last_part(name: str) -> str:
+    parts = _parts(name)
+    return parts[-1] if parts else ""
+
+
+def _stem(last: str) -> str:
+    return last.rpartition(".")[0] or last
