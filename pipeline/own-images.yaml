@@ -21,7 +21,7 @@ adapt:
   images:
     backbones:
       - facebook/dinov2-small
-      - {name: timm/resnet18.a1_in1k, size: 128, view_size: 128, supporting: true}
+      - {name: timm/resnet18.a1_in1k, size: 96, view_size: 96, supporting: true}
     features: {view_images: 2000}
     head: {class_shares: even}
     tune: null  # deeper tuning, such as {epochs: 5}; it needs data.val_size too

@@ -17,7 +17,7 @@ from benchmarks.figures import Table
 from benchmarks.measuring import CORES, table
 
 USUAL = ("blood-cells", "eurosat")
-SHOTS, SETTINGS = 5, TuneSettings(epochs=3)
+SHOTS, SETTINGS = 5, TuneSettings(epochs=2)
 
 
 def measure(dataset: Dataset, settings: TuneSettings = SETTINGS) -> list[str]:

@@ -22,7 +22,7 @@ def _has_a_leader(backbones: list[BackboneSettings]) -> list[BackboneSettings]:
 
 DEFAULT_BACKBONES = [
     BackboneSettings(name="facebook/dinov2-small"),
-    BackboneSettings(name="timm/resnet18.a1_in1k", size=128, view_size=128, supporting=True),
+    BackboneSettings(name="timm/resnet18.a1_in1k", size=96, view_size=96, supporting=True),
 ]
 
 
