@@ -22,10 +22,10 @@ SHOTS, SETTINGS = 5, TuneSettings(epochs=2)
 
 def measure(dataset: Dataset, settings: TuneSettings = SETTINGS) -> list[str]:
     labels, frozen, backbone = dataset.draw(SHOTS, 0), dataset.study(), copy.deepcopy(default_backbones()[0])
-    started = time.perf_counter()
+    started = time.process_time()
     tune(backbone, dataset.images, frozen, labels, dataset.classes, settings, FeatureSettings())
     features = with_tuned(dataset.features, backbone, dataset.images, FeatureSettings())
-    minutes = (time.perf_counter() - started) / 60
+    minutes = (time.process_time() - started) / 60
     tuned = Study(Unlabelled(features, dataset.train), frozen.settings, frozen.device)
 
     def before_and_after(rows: np.ndarray) -> str:
@@ -39,4 +39,4 @@ def measure(dataset: Dataset, settings: TuneSettings = SETTINGS) -> list[str]:
 def run() -> Table:
     tune_process(CORES)
     rows = [measure(dataset) for dataset in find_datasets() if dataset.name in USUAL or "DATA" in os.environ]
-    return table(["Dataset", "Accuracy on the unlabelled images, %", "On the test images", "Minutes"], rows)
+    return table(["Dataset", "Accuracy on the unlabelled images, %", "On the test images", "Core-minutes"], rows)

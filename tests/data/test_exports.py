@@ -129,6 +129,7 @@ def test_the_columns_that_were_taken_are_named(read):
     [
         ('{"file": "a.jpg", "label": "cat"}\n{"file": "c.jpg", "lab', "line 2: it is not valid JSON"),
         ('[{"file": "a.jpg", "label": "cat"},', "cut short"),
+        ("\n", "it is empty"),
         ('{"file": "a.jpg", "label": "cat"}\n7', "line 2: this is no record"),
         ({"images": [{"file_name": "a.jpg"}], "annotations": []}, "a record of its own"),
     ],

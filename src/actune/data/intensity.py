@@ -52,6 +52,11 @@ def is_lost(picture: Window, window: Window) -> bool:
     return picture.black < picture.white and visible < 2 * (window.white - window.black) / 255
 
 
+def is_stray(picture: Window, window: Window) -> bool:
+    """Whether `choose_window` left it out."""
+    return picture.black < window.black or picture.white > window.white
+
+
 def own_window(values: np.ndarray) -> Window:
     """For a picture alone, as release 1 decoded all.
 

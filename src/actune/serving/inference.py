@@ -1,6 +1,5 @@
 """A model over any number of files, a batch at a time, through the decoder that training used."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 
 from actune.data.decode import UnreadableImage, read_square
-from actune.data.folders.finding import PassOver, find_images
+from actune.data.folders.finding import PassOver, can_list, find_images
 from actune.evaluation.features import apply_frozen
 from actune.models.network import Model
 
@@ -19,7 +18,7 @@ Batches = Iterator[tuple[list[str], np.ndarray]]  # paths, and a row of outputs 
 
 
 def expand(path: Path, pass_over: PassOver) -> Iterable[Path]:
-    if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
+    if not can_list(path):
         return [path]
     return (path / name for name in find_images(path, lambda name, reason: pass_over(str(path / name), reason)))
 

@@ -79,8 +79,8 @@ def walk_images(root: Path, pass_over: PassOver = ignore) -> Iterator[str]:
     """
     if not root.is_dir():
         raise ActuneError(f"{root} is not a folder." + (" Unpack it first." if root.is_file() else ""))
-    if not _can_list(root):
-        raise ActuneError(f"The folder {root} cannot be read: permission denied.")
+    if not can_list(root):
+        raise ActuneError(f"The folder {root} cannot be read. Check its permissions.")
 
     def visit(folder: str, prefix: str, ancestors: set[str]) -> Iterator[str]:
         with os.scandir(folder) as entries:
@@ -89,7 +89,7 @@ def walk_images(root: Path, pass_over: PassOver = ignore) -> Iterator[str]:
                     continue
                 if reason := _why_not(entry, ancestors):
                     pass_over(prefix + entry.name, reason)
-                elif _is_folder(entry) and _can_list(entry):
+                elif _is_folder(entry) and can_list(entry):
                     yield from visit(entry.path, f"{prefix}{entry.name}/", ancestors | {os.path.realpath(entry)})
                 else:
                     yield prefix + entry.name
@@ -97,8 +97,12 @@ def walk_images(root: Path, pass_over: PassOver = ignore) -> Iterator[str]:
     return visit(str(root), "", {os.path.realpath(root)})
 
 
-def _can_list(folder: os.PathLike[str]) -> bool:
-    return os.access(folder, os.R_OK | os.X_OK)
+def can_list(folder: os.PathLike[str]) -> bool:
+    try:
+        with os.scandir(folder):
+            return os.access(folder, os.X_OK)
+    except OSError:
+        return False
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -14,7 +14,7 @@ from actune.data.folders.pictures import Identity, Pictures, identify
 from actune.data.folders.table import Entry, FileTable
 from actune.data.folders.tables.labels import read_labels
 from actune.data.folders.twins import doubtful_classes
-from actune.data.intensity import Window, choose_window, is_lost
+from actune.data.intensity import Window, choose_window, is_lost, is_stray
 from actune.data.settings import FolderSettings
 from actune.progress import progress
 
@@ -128,9 +128,9 @@ def _settle_window(ranges: dict[str, Window], settings: FolderSettings, survey: 
         f"{len(ranges):,} images of more than 8 bits. `intensity_window` changes it."
     )
     survey.problems += [
-        Problem(path, f"its values, {used.black:g} to {used.white:g}, come out nearly blank; see `intensity_window`")
+        Problem(path, f"its values, {used.black:g} to {used.white:g}, do not suit the window; see `intensity_window`")
         for path, used in ranges.items()
-        if is_lost(used, survey.window)
+        if is_lost(used, survey.window) or (is_stray(used, survey.window) and not settings.intensity_window)
     ]
 
 

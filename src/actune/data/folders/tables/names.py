@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from urllib.parse import quote, unquote
 
 from actune.data.folders.tables.cells import as_text
@@ -32,7 +32,7 @@ class ImageIndex:
         for path in paths:
             self.example = path
             self.by_stem[_stem(_last_part(path))].append(path)
-        self._endings = lru_cache(4096)(self._find_endings)
+        self._endings = cache(self._find_endings)
 
     def find(self, name: str) -> list[str]:
         return next(filter(None, map(self._find, self._spellings(name))), [])
