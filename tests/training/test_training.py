@@ -197,7 +197,7 @@ def test_the_chosen_epoch_is_the_best_on_validation():
 class Arrow(nn.Module):
     """A classifier whose probabilities point at the angle that an image's first pixel gives, in degrees."""
 
-    width, input_size, mean, fc = 2, 1, torch.zeros(1), staticmethod(lambda logits: logits)
+    width, input_size, device, fc = 2, 1, torch.device("cpu"), staticmethod(lambda logits: logits)
 
     def features(self, images):
         angle = torch.deg2rad(255 * images[:, 0, 0, 0])

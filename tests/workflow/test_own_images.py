@@ -149,4 +149,4 @@ def test_the_audit_names_the_table_at_fault_once(tmp_path):
     (empty := tmp_path / "more.csv").write_text("")
     folder = folder_settings(tmp_path / "photos", [tmp_path / "labels.csv"], ["label_column=2"])
     [problem] = run_audit(folder.model_copy(update={"labels": [*folder.labels, str(empty)]})).problems
-    assert problem.path == str(empty) and problem.reason.startswith("no row has")
+    assert problem.path == str(empty) and problem.reason == "it is empty."

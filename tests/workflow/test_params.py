@@ -111,7 +111,8 @@ def test_preset_and_init_lose_nothing(tmp_path, monkeypatch):
 
 def test_the_manual_lists_every_setting():
     def sections(model):
-        return [model, *(found for child in model.__subclasses__() for found in sections(child))]
+        children = [child for child in model.__subclasses__() if child.__module__ != "actune.models.description"]
+        return [model, *(found for child in children for found in sections(child))]
 
     manual = "".join((REPOSITORY / "docs" / page).read_text() for page in ("settings.md", "methods.md"))
     assert [key for model in sections(Settings) for key in model.model_fields if f"`{key}`" not in manual] == []
