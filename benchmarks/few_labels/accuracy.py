@@ -11,6 +11,7 @@ from benchmarks.figures import Table
 from benchmarks.measuring import CORES
 
 SHOTS = (1, 5, 20)
+LONGEST_FINETUNINGS = 2  # draws at the most labels, where five would take longer than all else
 OURS, SCRIPT = "actune", "The script"
 
 
@@ -24,8 +25,9 @@ def measure(dataset: Dataset, shots: tuple[int, ...] = SHOTS, draws: int = DRAWS
                 OURS: predictions[DEFAULT],
                 SCRIPT: script.classify(features, labels, dataset.test),
                 "LabelSpreading": peers.label_spreading(features, labels, dataset.train, dataset.test),
-                "Fine-tuned ResNet-18": peers.finetuned_resnet(dataset, labels, draw),
             }
+            if count < max(SHOTS) or draw < LONGEST_FINETUNINGS:
+                predictions["Fine-tuned ResNet-18"] = peers.finetuned_resnet(dataset, labels, draw)
             records += [(count, name, dataset.name, dataset.accuracy(found)) for name, found in predictions.items()]
     scores = pd.DataFrame(records, columns=["Labels a class", "Classifier", "dataset", "accuracy"])
     print(scores.pivot_table("accuracy", "Classifier", ["dataset", "Labels a class"]).round(1), flush=True)
