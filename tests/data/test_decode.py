@@ -107,3 +107,15 @@ def test_an_odd_gps_entry_leaves_a_photograph_upright(tmp_path, format, tag, kin
 def test_a_large_colour_profile_is_no_damage(tmp_path):
     picture(0).save(tmp_path / "a.png", icc_profile=bytes(5_000_000))
     assert (actune.read_image(tmp_path / "a.png") == np.asarray(picture(0))).all()
+
+
+def test_16_bit_colour_planes_are_refused_not_misread(tmp_path):
+    shorts = {256: [1], 257: [1], 258: [16] * 3, 262: [2], 273: [200, 202, 204], 277: [3], 279: [2] * 3, 284: [2]}
+    entries, lists = b"", b""
+    for tag, values in shorts.items():
+        entries += struct.pack("<HHII", tag, 3, len(values), 150 + len(lists) if values[1:] else values[0])
+        lists += struct.pack(f"<{len(values)}H", *values)
+    header = b"II*\0" + struct.pack("<IH", 8, len(shorts)) + entries
+    (tmp_path / "a.tif").write_bytes((header.ljust(150, b"\0") + lists).ljust(206, b"\0"))
+    with pytest.raises(ActuneError, match="a plane for each colour"):
+        actune.read_image(tmp_path / "a.tif")

@@ -103,10 +103,10 @@ def decode(source: Path | bytes) -> Picture:
     name = source if isinstance(source, Path) else "an image"
     try:
         if isinstance(source, bytes):
-            return _decode(io.BytesIO(source))
+            return _decode(io.BytesIO(source), name)
         _require_file(source)
         with source.open("rb") as stream:
-            return _decode(stream)
+            return _decode(stream, name)
     except UnreadableImage:
         raise
     except Image.DecompressionBombError:
@@ -126,10 +126,12 @@ def _require_file(path: Path) -> None:
     raise UnreadableImage(path, "it is a folder that cannot be read" if path.is_dir() else "it is not an ordinary file")
 
 
-def _decode(stream: BinaryIO) -> Picture:
+def _decode(stream: BinaryIO, name: object) -> Picture:
     image = open_image(stream)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    if _has_deep_planes(image):
+        raise UnreadableImage(name, "it is a 16-bit TIFF with a plane for each colour; save it with them interleaved")
     low_bytes = _low_bytes(stream) if _is_deep_colour(image) else None
     image = _upright(image)
     if image.mode.startswith("I") or image.mode == "F":
@@ -139,6 +141,12 @@ def _decode(stream: BinaryIO) -> Picture:
     return Picture(
         image if image.mode in ("RGB", "RGBA") or image.has_transparency_data else image.convert("RGB"), None
     )
+
+
+def _has_deep_planes(image: Any) -> bool:
+    """Pillow reads those, if they are not compressed, as if they had 8 bits, which gives noise."""
+    is_planar = image.format == "TIFF" and [_raw_mode(tile) for tile in image.tile[:1]] == ["R"]
+    return is_planar and image.tag_v2.get(ExifTags.Base.BitsPerSample, (8,))[0] > 8
 
 
 def _is_deep_colour(image: Any) -> bool:
