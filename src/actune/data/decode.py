@@ -96,6 +96,10 @@ def read_square(
     image = Image.fromarray(source) if isinstance(source, np.ndarray) else decode(source).rgb(window)
     if banner:
         image = image.crop((0, 0, image.width, image.height - banner))
+    return to_square(image, side)
+
+
+def to_square(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import combinations
 
 SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
-UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
+UNLABELLED_NAMES = {"unlabelled", "unlabeled"}
 WORD = re.compile("[a-z]+")
 FILLER = re.compile("[a-z]|(data)?sets?|data|images?|imgs?|split|part|batch")
 Place = tuple[str | None, str | None]  # a label and a split
@@ -38,7 +38,7 @@ def read_layout(images: Iterable[str], folders_are_classes: bool) -> tuple[dict[
     for path, parts in zip(paths, folders, strict=True):
         split = split_named(parts[0]) if has_splits and parts else None
         below = parts[1:] if has_splits else parts
-        is_class = folders_are_classes and below and below[0].lower() not in UNLABELLED_FOLDERS
+        is_class = folders_are_classes and below and below[0].lower() not in UNLABELLED_NAMES
         # macOS and Linux spell accented names differently.
         places[path] = unicodedata.normalize("NFC", below[0]) if is_class and (split or not has_splits) else None, split
         if has_splits and parts and not split and parts[0] in tops:
@@ -83,4 +83,4 @@ def _subfolders(folders: list[list[str]], tops: set[str]) -> dict[str, set[str]]
 
 
 def _tops(folders: list[list[str]]) -> set[str]:
-    return {parts[0] for parts in folders if parts and parts[0].lower() not in UNLABELLED_FOLDERS}
+    return {parts[0] for parts in folders if parts and parts[0].lower() not in UNLABELLED_NAMES}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from actune.data.blobs import BlobCache
-from actune.data.decode import Picture, decode, read_bytes, read_square, stated_size
+from actune.data.decode import Picture, decode, read_bytes, read_square, stated_size, to_square
 from actune.data.intensity import Window, usual_range
 from actune.errors import ActuneError
 
@@ -38,7 +38,7 @@ class Pictures:
         identity = identify(picture)
         self.cache.put(self._key(content, "identity"), json.dumps(identity).encode())
         if not identity.values:  # the others have to wait for the window
-            self.cache.put(self._key(content), read_square(np.asarray(picture.rgb()), self.side).tobytes())
+            self.cache.put(self._key(content), to_square(picture.rgb(), self.side).tobytes())
         return content, identity
 
     def square(self, path: Path, content: str, window: Window | None) -> np.ndarray:

@@ -9,7 +9,7 @@ VAGUE_LABEL = re.compile(r"(category|tag).*")
 SPLIT = re.compile(r"split|set|subset|partition")
 # Label Studio's own columns, and what people usually note beside a label.
 BESIDE_LABEL = re.compile(
-    r"id|(annotat|creat|updat|review|labell?)(ion|or|ed|er)(id|at|by)?|leadtime|agreement|split|set|subset|partition|fold"
+    rf"id|(annotat|creat|updat|review|labell?)(ion|or|ed|er)(id|at|by)?|leadtime|agreement|{SPLIT.pattern}|fold"
     r"|notes?|comments?|remarks?|date|time|year|url|source|licen[cs]e|author|photographer|camera|site|location"
     r"|width|height|size|(patient|subject|group|lesion)(id)?|age|sex"
 )

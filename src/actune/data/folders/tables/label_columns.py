@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from actune.data.folders.layout import UNLABELLED_NAMES
 from actune.data.folders.tables import headings
 from actune.data.folders.tables.cells import BadTable, Row, cell_at, one_of
 from actune.data.folders.tables.records import as_cell
@@ -16,7 +17,6 @@ from actune.data.settings import FolderSettings
 HOT = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|x", re.IGNORECASE)
 BINARY = re.compile(rf"{HOT.pattern}|0([.,]0*)?(e\+?0+)?|false|no|", re.IGNORECASE)
 LIST = re.compile(r"""\[['"].*\]|\[\]|\{"choices":.*\}""", re.DOTALL)  # as pandas and Label Studio write one in a cell
-NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without a label
 MOST_VALUES = 1000
 MOSTLY = 0.8
 
@@ -53,7 +53,9 @@ class LabelColumns:
             for name, cell in cells:
                 if not BINARY.fullmatch(cell):
                     return NotBinary(f"the column {name!r} holds {cell!r}")
-            return one_of(name for name, cell in cells if HOT.fullmatch(cell) and name.casefold() not in NO_CLASS)
+            hot = (name for name, cell in cells if HOT.fullmatch(cell))
+            # Roboflow has a column for images without a label.
+            return one_of(name for name in hot if name.casefold() not in UNLABELLED_NAMES)
         cell = cell_at(row, self.columns[0])
         if LIST.fullmatch(cell):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
