@@ -1,27 +1,54 @@
 """From a backbone's name to its files on this machine."""
 
+import json
 from pathlib import Path
 
 from actune.errors import ActuneError, unknown
 from actune.models.public_weights import Fetched
 
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+
 
 def fetch_backbone(name: str, revision: str | None = None) -> Fetched:
     """The folder of a Hugging Face repository, or of a model that timm knows by `name`."""
-    from huggingface_hub import snapshot_download
-
     repository = _repository(name)
     try:
-        for weights in ("model*.safetensors*", "pytorch_model*.bin*"):
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=["*config.json", weights]))
-            if any(folder.glob(weights)) and (folder / "config.json").exists():
-                return Fetched(folder, folder.name)  # the client keeps files in snapshots/<commit>/
+        folder = _download(repository, revision)
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         raise ActuneError(
             f"Could not get the backbone {repository!r} from Hugging Face ({type(error).__name__}). Check the name "
             "and the network, or give the path of a folder that holds the model."
         ) from None
-    raise ActuneError(f"{repository!r} is no model of transformers or timm: it lacks config.json or weights.")
+    if not folder:
+        raise ActuneError(f"{repository!r} is no model of transformers or timm: it lacks config.json or weights.")
+    return Fetched(folder, folder.name)
+
+
+def _download(repository: str, revision: str | None) -> Path | None:
+    """File by file, as transformers does, since a mirror need not be able to list a repository."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    def get(file: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(repository, file, revision=revision))
+        except LocalEntryNotFoundError:  # the hub is out of reach, which matters unless it has said so before
+            if try_to_load_from_cache(repository, file, revision=revision) is None:
+                raise
+        except EntryNotFoundError:
+            pass
+        return None
+
+    if not (config := get("config.json")):
+        return None
+    revision = config.parent.name  # the client keeps files in snapshots/<commit>/
+    if "model_type" in json.loads(config.read_bytes()):
+        get("preprocessor_config.json")
+    weights = next(filter(None, map(get, WEIGHTS)), None)
+    if weights and weights.suffix == ".json":
+        for shard in sorted(set(json.loads(weights.read_bytes())["weight_map"].values())):
+            get(shard)
+    return weights and config.parent
 
 
 def _repository(name: str) -> str:
