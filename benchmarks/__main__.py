@@ -10,6 +10,7 @@ MODULES = {
     "few-labels": "few_labels.accuracy",
     "few-label-checks": "few_labels.checks",
     "few-label-time": "few_labels.timing",
+    "few-label-trust": "few_labels.trust",
     "tuning": "few_labels.tuning",
     "encoding": "few_labels.encoding",
 }

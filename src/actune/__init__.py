@@ -7,15 +7,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from actune.api.classifier import Classifier
     from actune.data.decode import read_image
     from actune.data.views.render import make_views
     from actune.losses.registry import make_loss
     from actune.models.store import load
 
-__all__ = ["load", "make_loss", "make_views", "read_image"]
+__all__ = ["Classifier", "load", "make_loss", "make_views", "read_image"]
 
 # Loaded on first use, so that the command line starts without torch.
 _HOMES = {
+    "Classifier": "api.classifier",
     "load": "models.store",
     "make_loss": "losses.registry",
     "make_views": "data.views.render",

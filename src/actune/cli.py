@@ -21,6 +21,7 @@ app = typer.Typer(
 
 
 Labels = Annotated[list[Path] | None, typer.Option(help="A label table: text, xlsx or JSON. Give it once for each.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 FolderSetting = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A folder's setting, such as label_column=breed.")
 ]
@@ -123,7 +124,7 @@ def inspect(
     path: Path,
     labels: Labels = None,
     setting: FolderSetting = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Audit a folder of images. The exit status is 1 when something stops training."""
     from actune.workflow.scaffold.own_images import audit_json, audit_text, folder_settings, run_audit
@@ -134,9 +135,14 @@ def inspect(
 
 
 @app.command()
-def predict(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help="A .csv file.")]) -> None:
+def predict(
+    model: Path,
+    paths: list[Path],
+    out: Annotated[Path, typer.Option(help="A .csv file.")],
+    details: Annotated[bool, typer.Option("--details", help="Add `novel`, and each class's probability.")] = False,
+) -> None:
     """Classify images: files, or all those in folders."""
-    _apply_model(model, paths, out, classify=True)
+    _apply_model(model, paths, out, classify=True, details=details)
 
 
 @app.command()
@@ -145,14 +151,43 @@ def embed(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help
     _apply_model(model, paths, out, classify=False)
 
 
-def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool) -> None:
+def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool, details: bool = False) -> None:
     from actune.serving.outputs import write_outputs
     from actune.workflow.results.protecting import check_replaceable
 
     check_replaceable(out, model, paths)
-    written, unreadable = write_outputs(model, paths, out, classify)
+    written, unreadable = write_outputs(model, paths, out, classify, details)
     print(f"Wrote {written} images to {out}." + (f" Unreadable and left out: {unreadable}." if unreadable else ""))
     raise typer.Exit(1 if unreadable else 0)
+
+
+@app.command()
+def evaluate(
+    model: Path, path: Path, labels: Labels = None, setting: FolderSetting = None, as_json: AsJson = False
+) -> None:
+    """Score a model on labelled images: a folder for each class, or a folder and --labels."""
+    from actune.progress import console, printable
+    from actune.serving.scoring import score_folder
+    from actune.workflow.scaffold.own_images import audit_for_scoring, folder_settings
+
+    folder = folder_settings(path, labels, setting)
+    survey, findings = audit_for_scoring(folder)
+    scores = score_folder(model, Path(folder.images), survey)
+    for line in [*findings, *scores.warnings()]:
+        console.print(printable(line), style="yellow")
+    print(scores.as_json() if as_json else scores.as_text())
+    raise typer.Exit(1 if survey.unreadable and not folder.skip_unreadable else 0)
+
+
+@app.command()
+def label(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.", show_default=False)] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Label this workspace's images on a page that learns meanwhile."""
+    from actune.labelling.launch import serve
+
+    serve(port, open_browser=not no_browser)
 
 
 @app.command(hidden=True)

@@ -17,7 +17,7 @@ def unknown(what: str, value: object, choices: Iterable[str], listed_by: str | N
     return f"unknown {what} {value!r}.{hint} {valid}"
 
 
-def check_format(found: object, supported: int, source: object) -> None:
+def check_format(found: object, supported: object, source: object) -> None:
     if found != supported:
         raise ActuneError(
             f"{source} has format version {found}, and this actune reads version {supported}. "

@@ -15,7 +15,7 @@ from actune.data.folders.tables.labels import MOST_ROWS_NAMED, read_labels
 from actune.data.folders.twins import doubtful_classes
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
-from actune.report.review import write_label_next
+from actune.report.worklists import write_label_next
 
 IMAGES = ["a.jpg", "deep/my b.png", "c.jpg", "0.jpg"]
 RIGHT = {"a.jpg": "sea lion", "deep/my b.png": "label", "c.jpg": "sea lion"}

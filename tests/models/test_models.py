@@ -120,7 +120,7 @@ def test_dinov2_exports_to_timm_and_onnx(tmp_path):
     plain = timm.create_model("vit_small_patch14_dinov2", img_size=32, num_classes=2).eval()
     plain.load_state_dict(load_file(tmp_path / "model.safetensors"))
     torch.testing.assert_close(plain(network.normalise(images)), actune.load(tmp_path)(images))
-    assert export_onnx(tmp_path, images, tmp_path / "model.onnx") < 1e-4
+    assert export_onnx(tmp_path, images, tmp_path / "model.onnx").error < 1e-4
 
 
 @pytest.mark.parametrize("scale", [0.0, 1.0, 50.0])

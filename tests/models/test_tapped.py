@@ -89,7 +89,7 @@ def test_combined_backbones_keep_their_sizes_and_outputs_in_the_model_and_in_onn
     expected = head(torch.cat([backbone(backbone.resize(images)) for backbone in backbones], 1))
     torch.testing.assert_close(model(images), expected)
     assert [backbone.size for backbone in model.trunk.backbones] == [16, 64, 32, 28]
-    assert export_onnx(tmp_path / "model", images, tmp_path / "model.onnx") < 1e-4
+    assert export_onnx(tmp_path / "model", images, tmp_path / "model.onnx").error < 1e-4
 
 
 @torch.no_grad()

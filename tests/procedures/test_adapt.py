@@ -37,7 +37,8 @@ class World:
             view[np.arange(len(view)), generator.permutation(self.truth) if kind in harmful else self.truth] += signal
         values = (values @ np.linalg.qr(generator.normal(size=(WIDTH, WIDTH)))[0]).astype(np.float16)
         encoded = Encoded("made up", PARTS, values[0], values[1:].swapaxes(0, 1))
-        features = FeatureSet(np.zeros((len(self.truth), 16), np.uint8), np.arange(len(self.truth)), [encoded])
+        keys = generator.integers(256, size=(len(self.truth), 16), dtype=np.uint8)
+        features = FeatureSet(keys, np.arange(len(self.truth)), [encoded])
         self.study = Study(Unlabelled(features, self.train), HeadSettings(**head), torch.device("cpu"))
 
     def labels(self, shots=None, rows=None):

@@ -137,11 +137,16 @@ def _decode(stream: BinaryIO, name: object) -> Picture:
     if _has_deep_planes(image):
         raise UnreadableImage(name, "it is a 16-bit TIFF with a plane for each colour; save it with them interleaved")
     low_bytes = _low_bytes(stream) if _is_deep_colour(image) else None
+    if low_bytes:
+        image = _upright(image)
+        return Picture(image, (np.asarray(image).astype(np.uint16) << 8 | np.asarray(low_bytes))[..., :3])
+    return from_pillow(image)
+
+
+def from_pillow(image: Image.Image) -> Picture:
     image = _upright(image)
     if image.mode.startswith("I") or image.mode == "F":
         return Picture(image, np.asarray(image))
-    if low_bytes:
-        return Picture(image, (np.asarray(image).astype(np.uint16) << 8 | np.asarray(low_bytes))[..., :3])
     return Picture(
         image if image.mode in ("RGB", "RGBA") or image.has_transparency_data else image.convert("RGB"), None
     )

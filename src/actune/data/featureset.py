@@ -47,6 +47,19 @@ class FeatureSet:
     def clean(self, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([backbone.clean[rows] for backbone in self.backbones], 1)
 
+    @property
+    def main_columns(self) -> np.ndarray:
+        """What the first backbone's own classifier reads."""
+        parts = self.backbones[0].parts
+        return np.flatnonzero(np.repeat([part.main for part in parts], [part.width for part in parts]))
+
+    def main(self, rows: np.ndarray) -> np.ndarray:
+        return self.backbones[0].clean[np.ix_(rows, self.main_columns)].astype(np.float32)
+
+    def by_content(self, rows: np.ndarray) -> np.ndarray:
+        """Shuffled, in the same way however the images were listed."""
+        return rows[np.lexsort(self.keys[rows].T)]
+
     def with_views(self, rows: np.ndarray) -> np.ndarray:
         """(1 + views, rows, width), the clean image first. It also stands in for the views that a row lacks."""
         found = np.repeat(self.clean(rows)[None], 1 + self.backbones[0].views.shape[1], 0)

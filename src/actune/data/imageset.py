@@ -16,6 +16,7 @@ from actune.errors import check_format
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
+ASIDE = "aside"  # a further split, if there are any: the unlabelled images of groups that are held out
 UNLABELLED = -1
 
 
@@ -24,6 +25,8 @@ class ImageSet:
     images: np.ndarray  # uint8 (N, H, W, 3), memory-mapped
     labels: np.ndarray  # int64 (N,): an index into `classes`, or UNLABELLED
     classes: list[str]
+    groups: np.ndarray | None = None  # int64 (N,), if the user gave any; the numbers hold across the splits
+    picked: np.ndarray | None = None  # bool (N,), if a model chose any of the images for labelling
 
     def __len__(self) -> int:
         return len(self.images)
@@ -58,18 +61,25 @@ def open_images(dataset: Path, split: str) -> np.ndarray:
 
 def open_stacked(dataset: Path) -> StackedImages:
     """The images of all splits, in turn."""
-    return StackedImages(*(open_images(dataset, split) for split in SPLITS))
+    return StackedImages(*(open_images(dataset, split) for split in split_names(dataset)))
+
+
+def split_names(dataset: Path) -> tuple[str, ...]:
+    return (*SPLITS, ASIDE) if (dataset / f"{ASIDE}-labels.npy").exists() else SPLITS
 
 
 def open_split(dataset: Path, split: str) -> ImageSet:
     description = json.loads((dataset / "dataset.json").read_text())
     check_format(description["format"], FORMAT, dataset)
     labels = np.load(dataset / f"{split}-labels.npy")
-    return ImageSet(open_images(dataset, split), labels, description["classes"])
+    optional = {
+        name: np.load(file) for name in ("groups", "picked") if (file := dataset / f"{split}-{name}.npy").exists()
+    }
+    return ImageSet(open_images(dataset, split), labels, description["classes"], **optional)
 
 
 def open_splits(dataset: Path) -> dict[str, ImageSet]:
-    return {split: open_split(dataset, split) for split in SPLITS}
+    return {split: open_split(dataset, split) for split in split_names(dataset)}
 
 
 def create_array(path: Path, shape: tuple[int, ...]) -> np.memmap:

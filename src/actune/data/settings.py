@@ -1,5 +1,6 @@
 """Settings of datasets and views. Free of torch, like every settings module, so that planning is quick."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -17,6 +18,14 @@ def _not_empty(bounds: list[float]) -> list[float]:
     if bounds[0] == bounds[1]:
         raise ValueError(f"should be two different values, not {bounds}.")
     return bounds
+
+
+def _regular_expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
+    return pattern
 
 
 def _as_list(value: object) -> object:
@@ -91,6 +100,10 @@ class FolderSettings(Settings):
     skip_unreadable: bool = False
     # The values that become black and white, in images of more than 8 bits. By default they are chosen.
     intensity_window: Annotated[Interval | None, Added(meant=None)] = None
+    # Images of one patient, site or video stay on one side of every split and fold. A column of the label tables
+    # names each image's group; or a regular expression finds it in the image's path.
+    group_column: Annotated[Column | None, Added(meant=None)] = None
+    group_pattern: Annotated[Annotated[str, AfterValidator(_regular_expression)] | None, Added(meant=None)] = None
     # How to read the label tables, where that cannot be told.
     path_column: Column | None = None
     label_column: Column | None = None

@@ -92,11 +92,16 @@ def probe_logits(features: Tensor, labels: Tensor, queries: Tensor, classes: int
     return queries @ weight.T + bias
 
 
-def cross_validate(features: Tensor, labels: Tensor, classes: int, unlabelled: Tensor | None = None) -> np.ndarray:
+def cross_validate(
+    features: Tensor, labels: Tensor, classes: int, unlabelled: Tensor | None = None, groups: np.ndarray | None = None
+) -> np.ndarray:
     """Whether each image is classified correctly by a probe that was fitted without its stratified fold."""
     folds = labels.argsort(stable=True).argsort() % FOLDS
+    if groups is not None:  # each is dealt whole, by its first image's label
+        _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+        folds = (labels[first].argsort(stable=True).argsort() % FOLDS)[inverse]
     correct = torch.zeros_like(labels, dtype=torch.bool)
-    for fold in folds.unique():
+    for fold in folds.unique() if folds.any() else []:
         held = folds == fold
         logits = probe_logits(features[~held], labels[~held], features[held], classes, unlabelled)
         correct[held] = logits.argmax(1) == labels[held]

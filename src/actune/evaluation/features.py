@@ -51,15 +51,18 @@ def apply_frozen(
     network.eval()
     if out is None:
         out = allocate((len(indices), then(torch.zeros(0, network.width, device=device)).shape[1]), device)
-    at_once = max(8, pixels_at_once(device, on_cpu=2**17) // network.input_size**2)
     done = 0
     for rows, values in in_batches(
-        indices, at_once, lambda rows: then(network.features(clean_images(images, rows, device)))
+        indices, images_at_once(network), lambda rows: then(network.features(clean_images(images, rows, device)))
     ):
         out[done : done + len(rows)] = values
         done += len(rows)
     network.train(was_training)
     return out
+
+
+def images_at_once(network: Model) -> int:
+    return max(8, pixels_at_once(network.device, on_cpu=2**17) // network.input_size**2)
 
 
 def in_batches(

@@ -1,12 +1,15 @@
 """A model on pretrained backbones: their features, ACT's linear maps of those, and a classifier."""
 
 from collections.abc import Sequence
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from actune.models.network import Model
+from actune.models.novelty import Novelty
 from actune.models.tapped.base import Tapped
 
 
@@ -52,6 +55,7 @@ class Head(nn.Module):
     def __init__(self, branches: Branches, classes: list[str]) -> None:
         super().__init__()
         self.branches, self.classes = branches, classes
+        self.novelty: Novelty | None = None
         self.fc: nn.Module = nn.Identity()
         if classes:
             self.fc = nn.Linear(branches.bias.numel(), len(classes)).to(branches.bias.device)
@@ -59,12 +63,24 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return self.fc(self.branches(features))
 
+    @torch.no_grad()
+    def adjusted(self, scale: float, shift: np.ndarray) -> Self:
+        """Changes its logits in place."""
+        assert isinstance(self.fc, nn.Linear)
+        self.fc.weight.mul_(scale)
+        self.fc.bias.mul_(scale).add_(torch.from_numpy(shift).to(self.fc.bias))
+        return self
+
 
 class Adapted(Model):
     def __init__(self, trunk: Trunk, head: Head, input_size: int) -> None:
         super().__init__(input_size)
-        self.trunk, self.branches = trunk, head.branches
+        self.trunk, self.branches, self.novelty = trunk, head.branches, head.novelty
         self.width, self.classes, self.fc = head.branches.bias.numel(), head.classes, head.fc
 
     def features(self, images: Tensor) -> Tensor:
         return self.branches(self.trunk(self.resize(images)))
+
+    def features_and_novelty(self, images: Tensor) -> Tensor:
+        joined = self.trunk(self.resize(images))
+        return torch.cat([self.branches(joined), *([self.novelty(joined)] if self.novelty else [])], 1)

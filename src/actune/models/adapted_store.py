@@ -17,6 +17,7 @@ from actune.data.intensity import Window
 from actune.errors import check_format
 from actune.models.adapted import Adapted, Branches, Head, Trunk
 from actune.models.description import RESIZE, write_description
+from actune.models.novelty import Novelty
 from actune.models.tapped.base import Preprocessing, Tapped
 
 BACKBONE_FORMAT = 1
@@ -28,6 +29,10 @@ class StoredBackbone:
     description: dict[str, Any]
     weights: dict[str, Tensor]
 
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(**part) for part in self.description["parts"]]
+
     def build(self) -> Tapped:
         description = self.description
         module, name = LIBRARIES[description["library"]].split(".")
@@ -35,7 +40,7 @@ class StoredBackbone:
         preprocessing = Preprocessing(**description["preprocessing"])
         backbone: Tapped = library.restore(description["network"], self.weights, preprocessing)
         backbone.size, backbone.view_size = description["size"], description["view_size"]
-        backbone.parts = [Part(**part) for part in description["parts"]]
+        backbone.parts = self.parts
         return backbone
 
 
@@ -81,6 +86,7 @@ def save_adapted(
         # Each backbone normalises for itself.
         "preprocessing": {"size": input_size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3},
         "backbones": [backbone.description for backbone in backbones],
+        "novelty": head.novelty is not None,
     }
     write_description(description, window, folder)
 
@@ -95,6 +101,8 @@ def build_adapted(description: dict[str, Any], weights: dict[str, Tensor]) -> Ad
 
 def build_head(description: dict[str, Any], weights: dict[str, Tensor]) -> Head:
     head = Head(Branches(**_under("branches.", weights)), description["classes"])
+    if description.get("novelty"):
+        head.novelty = Novelty(**_under("novelty.", weights))
     head.load_state_dict({name: value for name, value in weights.items() if not name.startswith("backbones.")})
     return head
 

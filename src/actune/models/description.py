@@ -13,7 +13,8 @@ from actune.data.settings import Interval
 from actune.errors import ActuneError, check_format
 from actune.schema import Count, Settings, validate
 
-FORMAT = 2  # a single network without a window is still written as 1, which release 1 opens too
+# Each model is written in the oldest that can hold it: 2 brought backbones and the window, and 3 the novelty.
+FORMAT = 3
 RESIZE = "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255"
 CHECKSUM = "weights_sha256"
 
@@ -40,9 +41,14 @@ def write_description(description: dict[str, Any], window: Window | None, folder
     """Once the weights are there."""
     if window:
         description["preprocessing"]["window"] = list(window)
-    version = FORMAT if window or "backbones" in description else 1
+    version = FORMAT if description.get("novelty") else 2 if window or "backbones" in description else 1
     content = {"format": version, **description, CHECKSUM: _checksum(folder)}
     (folder / "model.json").write_text(json.dumps(content, indent=2))
+
+
+def note_estimate(estimate: dict[str, Any] | None, folder: Path) -> None:
+    description = json.loads((folder / "model.json").read_bytes())
+    (folder / "model.json").write_text(json.dumps(description | {"estimate": estimate}, indent=2))
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -51,7 +57,7 @@ def read_description(folder: Path) -> dict[str, Any]:
         version = description["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(folder, f"model.json is not a model's description, as JSON in UTF-8 ({error})") from None
-    if version != 1:
+    if version not in range(1, FORMAT):
         check_format(version, FORMAT, folder)
     try:
         validate(_Description, description)

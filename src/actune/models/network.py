@@ -25,6 +25,7 @@ class Model(nn.Module):
         self.input_size = input_size
         self.classes: list[str] = []
         self.window: Window | None = None  # for `read_image`
+        self.novelty: nn.Module | None = None
 
     @property
     def device(self) -> torch.device:
@@ -40,6 +41,10 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def features_and_novelty(self, images: Tensor) -> Tensor:
+        """With a further column for the novelty, if the model measures it."""
+        return self.features(images)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc(self.features(images))

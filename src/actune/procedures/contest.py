@@ -121,6 +121,9 @@ def _judge_probe(encoder: Network, train: ImageSet, val: ImageSet, unlabelled: T
     labels = torch.from_numpy(train.labels[train.labelled]).to(features.device)
     if few:
         all_labels = torch.cat([torch.from_numpy(val.labels).to(features.device), labels])
-        return cross_validate(torch.cat([val_features, features]), all_labels, classes, unlabelled)
+        groups = None
+        if train.groups is not None and val.groups is not None:
+            groups = np.concatenate([val.groups, train.groups[train.labelled]])
+        return cross_validate(torch.cat([val_features, features]), all_labels, classes, unlabelled, groups)
     logits = probe_logits(features, labels, val_features, classes, unlabelled)
     return logits.argmax(1).cpu().numpy() == val.labels

@@ -40,12 +40,15 @@ class HeadSettings(Settings):
     class_shares: Literal["even", "labels"] | dict[str, Positive] = "even"
 
 
-class AdaptSettings(Settings):
+class OnBackbones(Settings):
     backbones: Annotated[list[Annotated[BackboneSettings, BeforeValidator(_named)]], AfterValidator(_has_a_leader)] = (
         Field(default=DEFAULT_BACKBONES)
     )
     features: FeatureSettings = FeatureSettings()
     head: HeadSettings = HeadSettings()
+
+
+class AdaptSettings(OnBackbones):
     source: str | None = None  # the dataset whose features ACT learns from, for transfer
     # Further rows of the tables: labels per class, and how many draws of them.
     shots: list[Count] = Field(default_factory=list)

@@ -18,7 +18,13 @@ TITLES = {
 
 
 def adapted_table(rows: pd.DataFrame) -> Table:
-    scores = rows[rows["metric"] == "balanced_top1"]
+    scores = rows[rows["metric"].isin(["balanced_top1", "cv_balanced_top1"])]
+    # One score for each: on the test images, if it has one.
+    scores = (
+        scores.sort_values("metric", kind="stable")
+        .drop_duplicates(["dataset", "protocol", "shots", "draw"])
+        .sort_index()
+    )
     scores = scores.assign(labels=scores["shots"].map(lambda count: "all" if pd.isna(count) else f"{count:.0f}"))
     columns = list(scores.groupby(["dataset", "labels"], sort=False))
     body = []
@@ -29,11 +35,10 @@ def adapted_table(rows: pd.DataFrame) -> Table:
     caption = (
         "Each control has the same features and labels. The plain probe is logistic regression on the first "
         "backbone's last layer. With a count of labels a class, the interval is over draws of them, not over seeds. "
-        "Among few test images, a difference of a few points is chance."
+        "Where no test images were set aside, the score is cross-validated. Among few images, a difference of a few "
+        "points is chance."
     )
-    return Table(
-        "adapted", "On pretrained backbones: balanced test accuracy, %", caption, ["classifier", *header], body
-    )
+    return Table("adapted", "On pretrained backbones: balanced accuracy, %", caption, ["classifier", *header], body)
 
 
 def _cell(rows: pd.DataFrame) -> Cell:

@@ -1,28 +1,27 @@
 """The part of the report about the winner: the comparison, its errors, and the map."""
 
-import csv
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from PIL import Image
 
-from actune.data.folders.tables import headings
-from actune.data.folders.tables.cells import as_text
-from actune.data.folders.tables.names import written_name
-from actune.data.imageset import UNLABELLED, ImageSet
+from actune.data.imageset import UNLABELLED
+from actune.evaluation.balanced import by_class, confusion_matrix
+from actune.evaluation.calibration import leaving_to_a_person
 from actune.evaluation.contest import FOLDS
+from actune.evaluation.estimates import Judged, judged_on_test
+from actune.report import findings
 from actune.report.figures import Picture, finish
+from actune.report.sections import Dataset, Section
 from actune.report.table import Cell, Table
 
 MISTAKES_SHOWN = 24
 PROBLEMS_SHOWN = 200
+SHARES_LEFT = (0, 0.05, 0.1, 0.2, 0.3, 0.5)
 MOST_CLASSES_IN_A_TABLE = 30
 
 
@@ -30,30 +29,46 @@ MOST_CLASSES_IN_A_TABLE = 30
 class Review:
     verdict: str
     details: list[str]
-    tables: list[Table]
-    mistakes: list[Picture]
-    pictures: list[Picture]
-    legend: dict[str, str]  # class: its colour on the map; as HTML, since a figure's font lacks many scripts
+    sections: list[Section]
+    candidates: Table | None
+
+    @property
+    def tables(self) -> list[Table]:
+        return [*filter(None, [self.candidates]), *(section.table for section in self.sections if section.table)]
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [section.picture for section in self.sections if section.picture]
 
 
-def make_review(contest: dict[str, Any], arrays: Mapping[str, np.ndarray], test: ImageSet, paths: list[str]) -> Review:
-    tables, mistakes, pictures = [_comparison(contest)] if contest["candidates"] else [], [], []
-    if len(test):
-        probabilities = arrays["test_probabilities"]
-        confusion = np.zeros((len(test.classes),) * 2, int)
-        np.add.at(confusion, (test.labels, probabilities.argmax(1)), 1)
-        tables.append(_per_class(confusion, test.classes))
-        if len(confusion) <= MOST_CLASSES_IN_A_TABLE:
-            tables.append(_confusion_table(confusion, test.classes))
-        else:
-            pictures.append(_confusion_picture(confusion))
-        mistakes = _mistakes(probabilities, test, paths)
-    count = len(test.classes)
+def make_review(contest: dict[str, Any], arrays: Mapping[str, np.ndarray], dataset: Dataset) -> Review:
+    classes, sections = dataset.classes, findings.about_more_labels(arrays)
+    judged = _judged(arrays, dataset)
+    if judged and judged.estimate():
+        probabilities = judged.probabilities.mean(0)
+        confusion = confusion_matrix(judged.truth, probabilities.argmax(1), len(classes))
+        sections += [Section.of(_per_class(judged, classes)), Section.of(_leaving_to_a_person(judged))]
+        is_small = len(classes) <= MOST_CLASSES_IN_A_TABLE
+        sections.append(Section.of(_confusion_table(confusion, classes) if is_small else _confusion_picture(confusion)))
+        if judged.method != "cross-validation":  # whose mistakes are the suspect labels
+            sections += _mistakes(judged.rows, probabilities, dataset)
+    sections += [*findings.about_labels(arrays, dataset), *findings.about_papers(arrays)]
+    count = len(classes)
     palette = colormaps["tab10"](np.arange(count)) if count <= 10 else colormaps["turbo"](np.linspace(0, 1, count))
     colours = [to_hex(colour) for colour in palette]
-    pictures.append(_map(arrays["map"], arrays["map_labels"], colours))
-    legend = dict(zip(test.classes, colours, strict=True))
-    return Review(contest["verdict"], contest["details"], tables, mistakes, pictures, legend)
+    picture = _map(arrays["map"], arrays["map_labels"], colours)
+    sections.append(Section(picture.title, picture=picture, legend=dict(zip(classes, colours, strict=True))))
+    return Review(
+        contest["verdict"], contest["details"], sections, _comparison(contest) if contest["candidates"] else None
+    )
+
+
+def _judged(arrays: Mapping[str, np.ndarray], dataset: Dataset) -> Judged | None:
+    if "judged_rows" in arrays:
+        return Judged.from_arrays(arrays)
+    if "test_probabilities" in arrays:  # as release 1 stored them
+        return judged_on_test(dataset.test, arrays["test_probabilities"], dataset.labels[dataset.test], None, False)
+    return None
 
 
 def _comparison(contest: dict[str, Any]) -> Table:
@@ -76,20 +91,29 @@ def _comparison(contest: dict[str, Any]) -> Table:
     return Table("contest", "The candidates", caption, header, rows)
 
 
-def _per_class(confusion: np.ndarray, classes: list[str]) -> Table:
-    def percent(part: int, whole: int) -> Cell:
-        return Cell(f"{100 * part / whole:.0f}" if whole else "–")
-
+def _per_class(judged: Judged, classes: list[str]) -> Table:
+    repeats = len(judged.probabilities)
+    scores = by_class(np.tile(judged.truth, repeats), judged.probabilities.argmax(2).ravel(), len(classes))
     rows = [
-        [Cell(name), Cell(str(actual)), percent(right, actual), percent(right, predicted)]
-        for name, right, actual, predicted in zip(
-            classes, confusion.diagonal(), confusion.sum(1), confusion.sum(0), strict=True
-        )
+        [Cell(name), Cell(str(count // repeats)), *(Cell("–" if share is None else f"{share:.0f}") for share in shares)]
+        for name, (count, *shares) in zip(classes, scores, strict=True)
     ]
     caption = "Recall is the share of a class that is found; precision is the share of its predictions that are right."
-    return Table(
-        "per_class", "The winner, by class", caption, ["class", "test images", "recall, %", "precision, %"], rows
+    counted = "labels" if judged.method == "cross-validation" else "test images"
+    return Table("per_class", "The winner, by class", caption, ["class", counted, "recall, %", "precision, %"], rows)
+
+
+def _leaving_to_a_person(judged: Judged) -> Table:
+    rows = []
+    for share in SHARES_LEFT:
+        limit, accuracy = leaving_to_a_person(judged.probabilities, judged.truth, share)
+        rows.append([Cell(f"{share:.0%}"), Cell(f"{limit:.3f}" if share else "–"), Cell(f"{accuracy:.0f}")])
+    caption = (
+        f"From the {len(judged.rows):,} images behind the score, each counting alike; with few, expect less than 100. "
+        "`actune predict` gives each image's probability."
     )
+    header = ["left to a person", "those with a probability below", "accuracy on the others, %"]
+    return Table("left_to_a_person", "If a person takes the least certain images", caption, header, rows)
 
 
 def _confusion_table(confusion: np.ndarray, classes: list[str]) -> Table:
@@ -100,7 +124,7 @@ def _confusion_table(confusion: np.ndarray, classes: list[str]) -> Table:
     return Table(
         "confusion",
         "Confusion matrix",
-        "Test images, by label (rows) and prediction (columns).",
+        "The images behind the score, by label (rows) and prediction (columns).",
         ["label", *classes],
         rows,
     )
@@ -109,20 +133,17 @@ def _confusion_table(confusion: np.ndarray, classes: list[str]) -> Table:
 def _confusion_picture(confusion: np.ndarray) -> Picture:
     figure = Figure(figsize=(7, 6), layout="constrained")
     axes = figure.add_subplot(xlabel="prediction", ylabel="label")
-    figure.colorbar(axes.imshow(confusion, cmap="Blues"), label="test images")
+    figure.colorbar(axes.imshow(confusion, cmap="Blues"), label="images")
     return finish(figure, "confusion", "Confusion matrix, with classes in the order of the table above")
 
 
-def _mistakes(probabilities: np.ndarray, test: ImageSet, paths: list[str]) -> list[Picture]:
+def _mistakes(rows: np.ndarray, probabilities: np.ndarray, dataset: Dataset) -> list[Section]:
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
-    wrong = np.flatnonzero(predicted != test.labels)
-    thumbnails = []
-    for row in wrong[np.argsort(-confidence[wrong], kind="stable")][:MISTAKES_SHOWN]:
-        stream = io.BytesIO()
-        Image.fromarray(test.images[row]).resize((112, 112)).save(stream, "PNG")
-        title = f"{test.classes[test.labels[row]]}, taken for {test.classes[predicted[row]]} ({confidence[row]:.0%})"
-        thumbnails.append(Picture(paths[row] if paths else f"test image {row}", title, stream.getvalue()))
-    return thumbnails
+    wrong, gallery = np.flatnonzero(predicted != dataset.labels[rows]), []
+    for place in wrong[np.argsort(-confidence[wrong], kind="stable")][:MISTAKES_SHOWN]:
+        title = f"{dataset.label(rows[place])}, taken for {dataset.classes[predicted[place]]} ({confidence[place]:.0%})"
+        gallery.append(dataset.thumbnail(rows[place], title))
+    return [Section("The most confident mistakes", galleries=[gallery])] if gallery else []
 
 
 def _map(points: np.ndarray, labels: np.ndarray, colours: list[str]) -> Picture:
@@ -143,11 +164,3 @@ def problem_table(dataset: str, audit: dict[str, Any]) -> Table:
     rows = [[Cell(problem["path"]), Cell(problem["reason"])] for problem in problems[:PROBLEMS_SHOWN]]
     caption = f"{len(rows)} of {len(problems)} findings; `actune inspect` lists them all."
     return Table(f"files_{dataset}", f"Findings in {dataset}", caption, ["file", "finding"], rows, labels=2)
-
-
-def write_label_next(path: Path, files: list[str], guesses: list[str]) -> None:
-    # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["path", "label", headings.GUESS])
-        writer.writerows([written_name(file), "", as_text(guess)] for file, guess in zip(files, guesses, strict=True))

@@ -1,5 +1,6 @@
 """The contest's outcome in words and numbers, as the `select` stage stores it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,16 @@ import numpy as np
 from actune.data.imageset import ImageSet
 from actune.evaluation.balanced import balanced_interval
 from actune.evaluation.contest import Candidate, Standings, accuracy_interval, lead
+from actune.evaluation.estimates import Judged
 from actune.evaluation.settings import PROBE
 
 FORMAT = 1
+UNEVEN = 1.5  # the largest class against the smallest
+BASES = {
+    "cross-validation": "by cross-validation over {:,} labels",
+    "test images": "on {:,} test images",
+    "test folder": "on the {:,} images of the test folder",
+}
 ON_BACKBONES = {"adapt": "ACT and UBGEAN on frozen backbones", "tune": "ACT and UBGEAN on the tuned backbone"}
 
 
@@ -21,15 +29,15 @@ def describe(candidate: Candidate) -> str:
     return f"'{candidate.method}' fine-tuned with '{candidate.objective}'"
 
 
-def describe_outcome(standings: Standings, on_test: np.ndarray, refit_labels: int | None) -> dict[str, Any]:
-    """`on_test` says whether the winner is right on each test image."""
+def describe_outcome(standings: Standings, on_test: Judged, refit_labels: int | None) -> dict[str, Any]:
     candidates, winner, controls = standings.candidates, standings.winner, standings.against_controls
     score = "there are no test images to score it on"
-    if len(on_test):
-        score = "it scores {:.0f}% on {n} test images (95% interval {:.0f}% to {:.0f}%)"
-        score = score.format(*accuracy_interval(on_test), n=len(on_test))
-
     details, outcomes = [], {}
+    if len(on_test.rows):
+        score = "it scores {:.0f}% on {n} test images (95% interval {:.0f}% to {:.0f}%)"
+        score = score.format(*on_test.plain_interval(), n=len(on_test.rows))
+        details.append(f"With every class counting alike, {_score(on_test)}.")
+
     for method, (ours, theirs) in controls.items():
         outcomes[method] = lead(ours, theirs)
         word = {1: "helped", 0: "made no measurable difference", -1: "hurt"}[outcomes[method]]
@@ -71,29 +79,64 @@ def describe_outcome(standings: Standings, on_test: np.ndarray, refit_labels: in
 
 
 def describe_adapted(
-    candidates: list[Candidate],
-    winner: Candidate,
-    splits: dict[str, ImageSet],
-    predicted: np.ndarray,
-    refit_labels: int | None,
+    candidates: list[Candidate], winner: Candidate, splits: dict[str, ImageSet], arrays: Mapping[str, np.ndarray]
 ) -> dict[str, Any]:
-    """Where the first candidate, on frozen backbones, is the default. `predicted` is for the test images."""
-    val, test = splits["val"].labels, splits["test"].labels
-    score = "there are too few labels to set any aside for a test"
-    if len(test):
-        score = "its balanced accuracy is {:.0f}% on {n} test images (95% interval {:.0f}% to {:.0f}%)"
-        score = score.format(*balanced_interval(predicted == test, test), n=len(test))
-    details = []
-    if len(test) and (untested := len(splits["test"].classes) - len(np.unique(test))):
-        details.append(f"The score leaves out the classes that have no test image: {untested}.")
+    """Where the first candidate, on frozen backbones, is the default. `arrays` are the winner's review."""
+    judged, val = Judged.from_arrays(arrays), splits["val"].labels
+    details = _basis(judged, len(splits["train"].classes), arrays)
+    if winner is candidates[0] and judged.method != "cross-validation" and "found_estimate" in arrays:
+        text = "Cross-validation over the other {3:,.0f} labels gives {0:.0f}% ({1:.0f}% to {2:.0f}%)."
+        details.append(text.format(*arrays["found_estimate"]))
     if len(candidates) > 1:
         details += [
             f"On {len(val)} validation images, {describe(candidate)} has a balanced accuracy of "
             f"{balanced_interval(candidate.correct[: len(val)], val)[0]:.0f}%."
             for candidate in candidates
         ]
-    details += [_refitted(refit_labels)] if refit_labels else []
-    return _without_standings(f"Use {describe(winner)}: {score}.", details, winner.name)
+    if refit_labels := int(arrays.get("refit_labels", 0)):
+        details.append(_refitted(refit_labels))
+    elif judged.method == "test folder":
+        details.append("Nothing has learnt from the test folder, and nothing was chosen by it.")
+    return _without_standings(f"Use {describe(winner)}: {_score(judged)}.", details, winner.name)
+
+
+def _score(judged: Judged) -> str:
+    if not (estimate := judged.estimate()):
+        return "there are too few labels to say how good it is"
+    return (
+        f"its balanced accuracy is {estimate.balanced_accuracy:.0f}% {BASES[judged.method].format(estimate.images)} "
+        f"(95% interval {estimate.low:.0f}% to {estimate.high:.0f}%), where always guessing the largest class scores "
+        f"{100 / len(np.unique(judged.truth)):.0f}%"
+    )
+
+
+def _basis(judged: Judged, classes: int, arrays: Mapping[str, np.ndarray]) -> list[str]:
+    """What the score rests on, and what it leaves out."""
+    details, is_folded = [], judged.method == "cross-validation"
+    if judged.estimate():
+        counts = np.bincount(judged.truth)
+        if counts.max() > UNEVEN * counts[counts > 0].min():
+            details.append(
+                f"With every image counting alike, its accuracy is {judged.correct.mean():.0%}, and that of always "
+                f"guessing the largest class {counts.max() / counts.sum():.0%}."
+            )
+        if unjudged := classes - np.count_nonzero(counts):
+            details.append(
+                f"The score leaves out {unjudged} of the {classes} classes, which have too few labels or groups."
+            )
+        if (groups := len(np.unique(judged.groups))) < len(judged.rows):
+            kind = "Near-duplicates make" if "found_duplicates" in arrays else "Your groups make"
+            details.append(
+                f"{kind} these {len(judged.rows):,} images {groups:,} groups, and the interval allows for that."
+            )
+    if is_folded and (picked := int(arrays.get("found_picked", 0))):
+        details.append(
+            f"The model also learns from {picked:,} labels of images that it picked, which are no fair sample."
+        )
+    if twins := int(arrays.get("test_twins", 0)):
+        effect = "so the score may be too high" if judged.method == "test folder" else "and are left out of the score"
+        details.append(f"{twins:,} test images have a near-duplicate or their group among the other labels, {effect}.")
+    return details
 
 
 def _refitted(labels: int) -> str:

@@ -1,20 +1,35 @@
-"""A model over any number of files, a batch at a time, through the decoder that training used."""
+"""A model over any number of images, a batch at a time, through the decoder that training used."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from actune.data.decode import UnreadableImage, read_square
+from actune.data.decode import UnreadableImage, to_square
 from actune.data.folders.finding import PassOver, can_list, find_images
-from actune.evaluation.features import apply_frozen
+from actune.data.given import as_picture
+from actune.data.views.feeds import clean_images
+from actune.errors import ActuneError
+from actune.evaluation.features import images_at_once, in_batches
 from actune.models.network import Model
 
 BATCH = 64
-Batches = Iterator[tuple[list[str], np.ndarray]]  # paths, and a row of outputs for each
+NOVEL_ABOVE = 1
+
+
+class Outputs(NamedTuple):
+    """A row for each image. What the model does not give has no columns."""
+
+    features: np.ndarray
+    probabilities: np.ndarray
+    novelty: np.ndarray
+
+
+Batches = Iterator[tuple[list[Any], Outputs]]  # the images that could be read, as they were given
 
 
 def expand(path: Path, pass_over: PassOver) -> Iterable[Path]:
@@ -23,27 +38,48 @@ def expand(path: Path, pass_over: PassOver) -> Iterable[Path]:
     return (path / name for name in find_images(path, lambda name, reason: pass_over(str(path / name), reason)))
 
 
-def run_on_files(
-    network: Model, files: Iterable[Path], classify: bool, on_unreadable: Callable[[UnreadableImage], None]
-) -> Batches:
-    """Class probabilities if `classify`, and otherwise features."""
+def _refuse(error: UnreadableImage) -> None:
+    raise error
 
-    def read(path: Path) -> np.ndarray | UnreadableImage:
+
+def run_in_batches(
+    network: Model, images: Iterable[Any], on_unreadable: Callable[[UnreadableImage], None] = _refuse
+) -> Batches:
+    def read(numbered: tuple[int, Any]) -> np.ndarray | UnreadableImage:
         try:
-            return read_square(path, network.input_size, window=network.window)
+            return to_square(as_picture(numbered[1], numbered[0]).rgb(network.window), network.input_size)
         except UnreadableImage as error:
             return error
 
-    files = iter(files)
+    waiting = enumerate(images)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        while batch := list(islice(files, BATCH)):
-            paths, images = [], []
-            for path, outcome in zip(batch, pool.map(read, batch), strict=True):
+        while batch := list(islice(waiting, BATCH)):
+            readable, squares = [], []
+            for (_, image), outcome in zip(batch, pool.map(read, batch), strict=True):
                 if isinstance(outcome, UnreadableImage):
                     on_unreadable(outcome)
                 else:
-                    paths.append(str(path))
-                    images.append(outcome)
-            if paths:
-                outputs = apply_frozen(network, np.stack(images), then=network.fc if classify else torch.nn.Identity())
-                yield paths, (outputs.softmax(1) if classify else outputs).cpu().numpy()
+                    readable.append(image)
+                    squares.append(outcome)
+            if readable:
+                yield readable, _apply(network, np.stack(squares))
+
+
+def run_on_all(network: Model, images: Sequence[Any]) -> Outputs:
+    """For callers who count on one row out for each image in."""
+
+    if not len(images):
+        raise ActuneError("There are no images.")
+    batches = [outputs for _, outputs in run_in_batches(network, images)]
+    return Outputs(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+@torch.no_grad()
+def _apply(network: Model, squares: np.ndarray) -> Outputs:
+    def compute(rows: np.ndarray) -> torch.Tensor:
+        return network.features_and_novelty(clean_images(squares, rows, network.device))
+
+    joined = torch.cat([values for _, values in in_batches(np.arange(len(squares)), images_at_once(network), compute)])
+    features, novelty = joined[:, : network.width], joined[:, network.width :]
+    probabilities = network.fc(features).softmax(1) if network.classes else features[:, :0]
+    return Outputs(*(values.cpu().numpy() for values in (features, probabilities, novelty)))

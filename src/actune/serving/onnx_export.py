@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import time
 import warnings
 import zipfile
 from contextlib import suppress
@@ -20,6 +21,7 @@ from actune.atomic import replacing
 from actune.errors import ActuneError
 from actune.models.adapted import Head
 from actune.models.adapted_store import build_adapted, build_head
+from actune.models.novelty import Novelty
 from actune.models.store import load, read_model
 
 TOLERANCE = 1e-3  # of the largest output
@@ -33,9 +35,14 @@ class Traced(NamedTuple):
     outputs: np.ndarray
 
 
+class Checked(NamedTuple):
+    error: float  # the largest difference from torch, relative to the outputs
+    seconds: float  # for an image, on the CPU
+
+
 @torch.no_grad()
-def export_onnx(folder: Path, images: Tensor, path: Path, kept: Path | None = None, key: str = "") -> float:
-    """Of the model in `folder`. Returns the largest difference from torch on `images`, relative to the outputs.
+def export_onnx(folder: Path, images: Tensor, path: Path, kept: Path | None = None, key: str = "") -> Checked:
+    """Of the model in `folder`, and checked on `images`.
 
     Building and tracing backbones takes long, and new labels change only the head. So their graph stays in the file
     `kept`, under a `key` that stands for the code.
@@ -46,21 +53,28 @@ def export_onnx(folder: Path, images: Tensor, path: Path, kept: Path | None = No
         head = build_head(description, weights)
         model, checked, features = _trace_once(description, weights, images, kept, key)
         _add_head(model, head, output)
-        expected = head(torch.from_numpy(features)).numpy()
+        expected = [head(torch.from_numpy(features)).numpy()]
+        if head.novelty:
+            _add_novelty(model, head.novelty)
+            expected.append(head.novelty(torch.from_numpy(features)).numpy()[:, 0])
     else:
         network = load(folder)
-        model, checked, expected = _trace(network, network.resize(images), output)
+        model, checked, *expected = _trace(network, network.resize(images), output)
     onnx.helper.set_model_props(model, {"classes": json.dumps(description["classes"])})
     onnx.save(model, path)
     del model
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    outputs = [session.run(None, {"images": checked[:count]})[0] for count in (1, len(checked))]
-    error = max(float(np.abs(output - expected[: len(output)]).max()) for output in outputs)
-    error /= max(1.0, float(np.abs(expected).max()))
+    errors = []
+    for count in (1, len(checked)):
+        started = time.perf_counter()
+        outputs = zip(session.run(None, {"images": checked[:count]}), expected, strict=True)
+        seconds = (time.perf_counter() - started) / count
+        errors += [np.abs(ours - theirs[:count]).max() / max(1, np.abs(theirs).max()) for ours, theirs in outputs]
+    error = float(np.max(errors))
     if not error <= TOLERANCE:
         raise ActuneError(f"The ONNX model differs from torch by {error:.2g} of its output, so it was not exported.")
-    return error
+    return Checked(error, seconds)
 
 
 def _trace(module: nn.Module, images: Tensor, output: str) -> Traced:
@@ -126,3 +140,25 @@ def _add_head(model: onnx.ModelProto, head: Head, output: str) -> None:
     del graph.output[:]
     width = len(head.classes) or branches.bias.numel()
     graph.output.append(make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["batch", width]))
+
+
+def _add_novelty(model: onnx.ModelProto, novelty: Novelty) -> None:
+    """As the second output, so that the logits stay the first."""
+    constants = dict(novelty.state_dict())
+    constants |= {"count": torch.tensor([len(novelty.weights)]), "one": torch.tensor(1.0), "flat": torch.tensor([-1])}
+    graph = model.graph
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(value.numpy(), f"novelty.{name}") for name, value in constants.items()
+    )
+    graph.node.extend(
+        [
+            make_node("Gather", ["backbones", "novelty.columns"], ["novelty.read"], axis=1),
+            make_node("LpNormalization", ["novelty.read"], ["novelty.unit"], axis=-1, p=2),
+            make_node("Gemm", ["novelty.unit", "novelty.references"], ["novelty.cosines"], transB=1),
+            make_node("TopK", ["novelty.cosines", "novelty.count"], ["novelty.nearest", "novelty.which"]),
+            make_node("Sub", ["novelty.one", "novelty.nearest"], ["novelty.distances"]),
+            make_node("MatMul", ["novelty.distances", "novelty.weights"], ["novelty.column"]),
+            make_node("Reshape", ["novelty.column", "novelty.flat"], ["novelty"]),
+        ]
+    )
+    graph.output.append(make_tensor_value_info("novelty", onnx.TensorProto.FLOAT, ["batch"]))

@@ -15,10 +15,10 @@ from actune.devices import choose_device, use_true_float32
 from actune.errors import ActuneError
 from actune.models.store import load
 from actune.progress import console, printable, progress
-from actune.serving.inference import Batches, expand, run_on_files
+from actune.serving.inference import NOVEL_ABOVE, Batches, expand, run_in_batches
 
 
-def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> tuple[int, int]:
+def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, details: bool = False) -> tuple[int, int]:
     """Returns the counts of files that were written and that could not be read."""
     suffixes = (".csv",) if classify else (".csv", ".npz")
     if out.suffix.lower() not in suffixes:
@@ -27,6 +27,10 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
     network = load(model).place(choose_device("auto"))
     if classify and not network.classes:
         raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
+    if details and network.novelty is None:
+        console.print(
+            "This model does not measure novelty, so `novel` stays empty. One on backbones does.", style="yellow"
+        )
     passed_over, unreadable = PassedOver(), []
     files = [file for path in paths for file in expand(path, passed_over.add)]
     for line in passed_over.lines():
@@ -42,20 +46,21 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
 
     def batches() -> Batches:
         with progress("images", len(files)) as advance:
-            for names, outputs in run_on_files(network, files, classify, report):
-                yield names, outputs
+            for names, outputs in run_in_batches(network, files, report):
+                yield list(map(str, names)), outputs
                 advance(len(names))
         if len(unreadable) == len(files):
             raise ActuneError(f"No file could be read, so {out} was not written.")
 
     with replacing(out) as draft:
         if classify:
-            _write_csv(draft, ["label", "probability"], _predictions(batches(), network.classes))
+            further = ["novel", *(f"p({name})" for name in network.classes)] if details else []
+            _write_csv(draft, ["label", "probability", *further], _predictions(batches(), network.classes, details))
         elif out.suffix.lower() == ".csv":
             rows = (
                 [name, *row]
                 for names, outputs in batches()
-                for name, row in zip(names, outputs.astype(str), strict=True)
+                for name, row in zip(names, outputs.features.astype(str), strict=True)
             )
             _write_csv(draft, [f"f{number}" for number in range(network.width)], rows)
         else:
@@ -63,10 +68,14 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool) -> 
     return len(files) - len(unreadable), len(unreadable)
 
 
-def _predictions(batches: Batches, classes: list[str]) -> Iterator[list[str]]:
-    for names, probabilities in batches:
-        for name, row in zip(names, probabilities, strict=True):
-            yield [name, as_text(classes[row.argmax()]), f"{row.max():.6f}"]
+def _predictions(batches: Batches, classes: list[str], details: bool) -> Iterator[list[str]]:
+    for names, outputs in batches:
+        for name, row, novelty in zip(names, outputs.probabilities, outputs.novelty, strict=True):
+            cells = [name, as_text(classes[row.argmax()]), f"{row.max():.6f}"]
+            if details:
+                cells.append(str(novelty[0] > NOVEL_ABOVE).lower() if len(novelty) else "")
+                cells += [f"{probability:.6f}" for probability in row]
+            yield cells
 
 
 def _write_csv(path: Path, columns: list[str], rows: Iterable[list[str]]) -> None:
@@ -79,8 +88,8 @@ def _write_csv(path: Path, columns: list[str], rows: Iterable[list[str]]) -> Non
 def _write_npz(path: Path, batches: Batches, width: int) -> None:
     paths: list[str] = []
     with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as stream:
-        for names, features in batches:
+        for names, outputs in batches:
             paths += names
-            spool.write(features.tobytes())
+            spool.write(outputs.features.tobytes())
         spool.flush()
         np.savez(stream, paths=np.array(paths), features=np.memmap(spool, np.float32, "r", shape=(len(paths), width)))

@@ -1,40 +1,88 @@
-"""What `mlflow.pyfunc.load_model` loads. Every exported MLmodel file names this module, so it must stay here."""
+"""What `mlflow.pyfunc.load_model` loads. Exported models name this module and its two loaders, so they must stay."""
 
+import base64
+import binascii
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from actune.data.decode import UnreadableImage
+from actune.data.given import as_sequence
+from actune.devices import use_true_float32
 from actune.errors import ActuneError
 from actune.models.store import load
-from actune.serving.inference import run_on_files
+from actune.serving.inference import NOVEL_ABOVE, run_on_all
+
+ALLOWED_FOLDER = "ACTUNE_SERVE_FILES_FROM"
+SET_BY_SERVERS = ("__pyfunc_model_path__", "MLSERVER_MODEL_URI")  # MLflow's own, and MLServer
+SHORTEST_FILE_IN_BASE64 = 40
 
 
 class Model:
-    def __init__(self, folder: str) -> None:
-        self.network = load(folder)
+    def __init__(self, folder: str, is_served: bool = False) -> None:
+        use_true_float32()
+        self.network, self.is_served = load(folder), is_served
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        """From paths of images, as a list or a table's `path` column, to a row for each."""
-        if isinstance(model_input, pd.DataFrame | dict) and "path" in model_input:
-            model_input = model_input["path"]
-        paths = np.asarray(model_input, dtype=object).ravel()
-        if not len(paths) or not all(isinstance(path, str | Path) for path in paths):
-            raise ActuneError("The input should be paths of images: a list, or a table with a `path` column.")
-
-        def refuse(error: UnreadableImage) -> None:
-            raise error  # MLflow's callers count on one row out for each row in
-
-        classes = self.network.classes
-        outputs = np.concatenate(
-            [rows for _, rows in run_on_files(self.network, map(Path, paths), bool(classes), refuse)]
-        )
-        table = pd.DataFrame({"path": list(map(str, paths))})
+        """From a list of images, or a table's `image` or `path` column, to a row for each."""
+        images = [self._resolve(image, number) for number, image in enumerate(_images_in(model_input))]
+        outputs, classes = run_on_all(self.network, images), self.network.classes
+        table = pd.DataFrame({"path": [str(image) if isinstance(image, str | Path) else "" for image in images]})
         if not classes:
-            return table.join(pd.DataFrame(outputs).add_prefix("f"))
-        return table.assign(label=[classes[best] for best in outputs.argmax(1)], probability=outputs.max(1))
+            return table.join(pd.DataFrame(outputs.features).add_prefix("f"))
+        best = outputs.probabilities.argmax(1)
+        table = table.assign(label=[classes[number] for number in best], probability=outputs.probabilities.max(1))
+        return table if self.network.novelty is None else table.assign(novel=outputs.novelty[:, 0] > NOVEL_ABOVE)
+
+    def _resolve(self, image: Any, number: int) -> Any:
+        if isinstance(image, dict):
+            image = image.get("image", image.get("path"))
+        if not isinstance(image, str | os.PathLike):
+            return image
+        may_be_read = not self.is_served or _is_allowed(image)
+        if isinstance(image, str) and not (may_be_read and os.path.lexists(image)) and (file := _from_base64(image)):
+            return file
+        if not may_be_read:  # the answer is the same whether or not such a file exists
+            raise ActuneError(
+                f"Image {number} is not base64. This server reads no file for a client, but in the folder that its "
+                f"owner names in {ALLOWED_FOLDER}."
+            )
+        return image
 
 
-_load_pyfunc = Model
+def _images_in(given: Any) -> Any:
+    if isinstance(given, pd.DataFrame | dict):
+        names = [name for name in ("image", "path") if name in given] or list(given)
+        if not names or (names[0] not in ("image", "path") and len(names) > 1):
+            raise ActuneError("The input should be a list of images, or a table with an `image` or `path` column.")
+        given = given[names[0]]
+    is_one = isinstance(given, str | bytes | os.PathLike | Image.Image)
+    if isinstance(given, np.ndarray) and given.dtype.kind in "OU":
+        return given.ravel()
+    images = [given] if is_one else as_sequence(given)
+    is_rows = all(isinstance(row, list) and len(row) == 1 and isinstance(row[0], str | Path) for row in images)
+    return [row[0] for row in images] if is_rows else images
+
+
+def _from_base64(text: str) -> bytes | None:
+    """Also from a data URL."""
+    text = "".join((text.partition(",")[2] if text.startswith("data:") else text).split())
+    try:
+        return base64.b64decode(text, validate=True) if len(text) >= SHORTEST_FILE_IN_BASE64 else None
+    except (binascii.Error, ValueError):
+        return None
+
+
+def _is_allowed(path: str | os.PathLike[str]) -> bool:
+    folder = os.environ.get(ALLOWED_FOLDER)
+    return bool(folder) and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(str(folder)))
+
+
+def load_guarded(folder: str) -> Model:
+    return Model(folder, is_served=any(name in os.environ for name in SET_BY_SERVERS))
+
+
+_load_pyfunc = Model  # for release 1's models, whose clients can send nothing but paths

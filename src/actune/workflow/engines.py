@@ -32,6 +32,7 @@ from actune.workflow.results.hashing import digest
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
 from actune.workflow.scaffold.upgrade import missing_stages_advice
+from actune.workflow.tracking.lost_models import lost_model_advice
 from actune.workflow.tracking.moving import follow_move
 from actune.workflow.tracking.outbox import deliver_waiting
 
@@ -63,6 +64,8 @@ class Pipeline:
                 with never_silent("status"):
                     self._synchronise_stamps()
                 if advice := missing_stages_advice(job.stage for job in self.workspace.jobs.values()):
+                    print(advice, file=sys.stderr)
+                for advice in lost_model_advice(self.workspace):
                     print(advice, file=sys.stderr)
                 # Without a total, the rules' counts limit nothing. Only a cluster has a number of --jobs.
                 if self.gpus_here and not workflow.resource_settings.nodes and "gpu" not in workflow.global_resources:

@@ -12,13 +12,17 @@ FAR_TOO_FEW = 0.25  # of the images that a class should have held out
 NOT_HELD_OUT_BY_USER = "is_entry AND coalesce(given_split, 'train') = 'train'"
 
 
+def start_splits(files: FileTable) -> None:
+    files.run("UPDATE files SET split = given_split WHERE is_entry")
+    files.run(f"UPDATE files SET split = coalesce(saved_split, '{POOL}') WHERE {NOT_HELD_OUT_BY_USER}")
+
+
 def assign_splits(files: FileTable, shares: dict[str, float], seed: int) -> None:
     """Sets each entry's `split`: by the user's folders, or else its `saved_split`, or else a stratified, seeded draw.
 
     `shares` gives the part of each class that is held out as "test" and as "val".
     """
-    files.run("UPDATE files SET split = given_split WHERE is_entry")
-    files.run(f"UPDATE files SET split = coalesce(saved_split, '{POOL}') WHERE {NOT_HELD_OUT_BY_USER}")
+    start_splits(files)
     labelled, origin = f"{NOT_HELD_OUT_BY_USER} AND label IS NOT NULL", f"coalesce(saved_split, '{NEW}')"
 
     counts: dict[bytes, Counter[str]] = defaultdict(Counter)

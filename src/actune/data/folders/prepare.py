@@ -12,14 +12,15 @@ import numpy as np
 from actune.data.blobs import BlobCache
 from actune.data.decode import read_image
 from actune.data.folders.finding import walk_images
-from actune.data.folders.holdout import POOL, assign_splits
+from actune.data.folders.groups import GROUP, assign_groups
+from actune.data.folders.holdout import NOT_HELD_OUT_BY_USER, POOL, assign_splits
 from actune.data.folders.layout import folder_of, read_layout
 from actune.data.folders.long_json import dump_json
 from actune.data.folders.pictures import Pictures
 from actune.data.folders.saved_splits import saved_draw
 from actune.data.folders.survey import Survey, survey_folder
-from actune.data.folders.table import FileTable
-from actune.data.imageset import UNLABELLED, create_split, describe
+from actune.data.folders.table import FileTable, encode
+from actune.data.imageset import ASIDE, UNLABELLED, create_split, describe
 from actune.data.settings import DataSettings, FolderSettings
 from actune.data.splits import stratified_sample
 from actune.errors import ActuneError
@@ -30,6 +31,7 @@ MEMBERS = {
     "train": f"split IN ('train', '{POOL}')",
     "val": "split = 'val' AND label IS NOT NULL",
     "test": "split = 'test' AND label IS NOT NULL",
+    ASIDE: f"split IN ('val', 'test') AND label IS NULL AND group_name IS NOT NULL AND {NOT_HELD_OUT_BY_USER}",
 }
 
 
@@ -42,43 +44,63 @@ def prepare_folder(
     files: FileTable | None = None,
     cache: Path | None = None,
     decoder: str = "",
+    page: Path | None = None,
 ) -> None:
     """From the listed `files`, or else from all images that are in the folder now.
 
-    `cache` is a file that remembers what the code named `decoder` made of each.
+    `cache` is a file that remembers what the code named `decoder` made of each. `page` is the table of the
+    labelling page.
     """
     root = Path(folder.images).expanduser()
     files = FileTable(walk_images(root)) if files is None else files
     side = data.image_size or min(LARGEST_DEFAULT_SIDE, typical_side(root, files))
     with BlobCache(cache) as blobs:
         pictures = Pictures(blobs, side, decoder)
-        survey = survey_folder(folder, threads, files, pictures)
+        survey = survey_folder(folder, threads, files, pictures, page)
         _report_problems(survey, folder)
-        numbers = {name: number for number, name in enumerate([None, *survey.classes], UNLABELLED)}
-        sizes = {"train": data.train_size, "val": None, "test": data.test_size}
+        classes = list(survey.classes) if len(survey.classes) > 1 else []  # the page may not have a second one yet
+        numbers = {name: number for number, name in enumerate(classes)}
+        sizes = {"train": data.train_size, "test": data.test_size}
         paths: dict[str, Iterator[str]] = {}
         _split(survey, folder, data, saved_splits)
+        groups: dict[str, int] = {}
+        has_picked = any(files.entries("is_entry AND picked"))
         # In order of content, so that neither a new label nor a new file name changes what pretraining reads.
         for split, members in MEMBERS.items():
-            labels = np.fromiter((numbers[entry.label] for entry in files.entries(members)), np.int64)
+            labels = np.fromiter((numbers.get(e.label or "", UNLABELLED) for e in files.entries(members)), np.int64)
+            if split == ASIDE and not len(labels):
+                continue
             chosen = np.zeros(len(labels), bool)
-            chosen[stratified_sample(labels, sizes[split], data.split_seed)] = True
+            chosen[stratified_sample(labels, sizes.get(split), data.split_seed)] = True
             images = create_split(out, split, labels[chosen], side)
             for image, entry in zip(np.asarray(images), compress(files.entries(members), chosen), strict=True):
                 image[:] = pictures.square(root / entry.path, str(entry.content), survey.window)
             images.flush()
             paths[split] = (entry.path for entry in compress(files.entries(members), chosen))
+            if folder.group_column or folder.group_pattern:
+                names = (entry.group or entry.digest for entry in compress(files.entries(members), chosen))
+                np.save(
+                    out / f"{split}-groups.npy",
+                    np.fromiter((groups.setdefault(n, len(groups)) for n in names), np.int64),
+                )
+            if has_picked:
+                picked = (entry.picked for entry in compress(files.entries(members), chosen))
+                np.save(out / f"{split}-picked.npy", np.fromiter(picked, bool))
         blobs.drop_unused()
-    describe(out, list(survey.classes), survey.window)
+    describe(out, classes, survey.window)
 
     audit = {"unreadable": survey.unreadable, "duplicates": survey.duplicates, "problems": map(asdict, survey.problems)}
     audit["own_test_folder"] = any(label is not None and split == "test" for label, split in survey.pictures)
+    if survey.brought is not None:
+        audit["brought_labels"] = survey.brought
     with (out / "files.json").open("w") as stream:
         dump_json({"paths": paths, **audit}, stream)
 
 
 def has_own_test_folder(dataset: Path) -> bool:
-    """Whether the test images of a prepared folder came as such, and were not drawn."""
+    """Whether a prepared dataset's test images came as such, and were not drawn. A public one's always did."""
+    if not (dataset / "files.json").exists():
+        return True
     audit = json.loads((dataset / "files.json").read_text())
     if "own_test_folder" in audit:  # which release 1 did not record
         return bool(audit["own_test_folder"])
@@ -117,11 +139,29 @@ def _split(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spl
     shares = {"test": 0 if given["test"] else folder.test_share, "val": 0 if given["val"] else val_share}
 
     draw = f"seed {data.split_seed}, test {folder.test_share}, val {data.val_size}"
+    grouping = " and ".join(filter(None, [folder.group_column, folder.group_pattern]))
+    draw += f", groups by {grouping}" if grouping else ""
+    if len(survey.classes) < 2:
+        shares = dict.fromkeys(shares, 0)
     with saved_draw(survey.table, saved_splits, draw, survey.former_digests):
-        assign_splits(survey.table, shares, data.split_seed)
-    trained = {entry.label for entry in survey.table.entries(MEMBERS["train"])}
-    if untrained := survey.classes.keys() - trained:
+        (assign_groups if grouping else assign_splits)(survey.table, shares, data.split_seed)
+        if survey.brought is not None:  # the page may have moved a held-out image to a new class
+            _release(survey, _untrained(survey))
+    if untrained := _untrained(survey):
         raise ActuneError(
             f"Class {min(untrained)!r} is unknown to training: all its images are held out in "
             f"{saved_splits}. Label another image of it, or change data.split_seed to draw new splits."
+        )
+
+
+def _untrained(survey: Survey) -> set[str]:
+    return survey.classes.keys() - {entry.label for entry in survey.table.entries(MEMBERS["train"]) if entry.label}
+
+
+def _release(survey: Survey, classes: set[str]) -> None:
+    """Moves those classes' images, with their groups, into training."""
+    for name in classes:
+        groups = f"SELECT {GROUP} FROM files WHERE is_entry AND label = ?"
+        survey.table.run(
+            f"UPDATE files SET split = 'train' WHERE {NOT_HELD_OUT_BY_USER} AND {GROUP} IN ({groups})", encode(name)
         )

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from actune.data.decode import UnreadableImage, decode
 from actune.data.folders.finding import PassedOver, but_for, walk_images
+from actune.data.folders.groups import check_groups, group_in
 from actune.data.folders.layout import Place, folder_of, read_layout
+from actune.data.folders.page_table import MODEL, Decision, read_page_table
 from actune.data.folders.pictures import Identity, Pictures, identify
 from actune.data.folders.table import Entry, FileTable
-from actune.data.folders.tables.labels import read_labels
+from actune.data.folders.tables.labels import LabelTable, read_labels
 from actune.data.folders.twins import doubtful_classes
 from actune.data.intensity import Window, choose_window, is_lost, is_stray
 from actune.data.settings import FolderSettings
@@ -40,6 +42,7 @@ class Survey:
     notes: list[str] = field(default_factory=list)  # how the inputs were read
     window: Window | None = None
     former_digests: dict[str, str] = field(default_factory=dict)  # see Identity
+    brought: dict[str, str] | None = None  # with a page's table: each entry's label without that
 
     @property
     def classes(self) -> dict[str, int]:
@@ -55,10 +58,13 @@ def survey_folder(
     threads: int,
     files: FileTable | None = None,
     pictures: Pictures | None = None,
+    page: Path | None = None,
+    for_training: bool = True,
 ) -> Survey:
     """Decodes the listed `files`, or else all images in the folder.
 
-    With `pictures`, each is kept there, and one that is there already is not decoded again.
+    With `pictures`, each is kept there, and one that is there already is not decoded again. `page` is the
+    table of the labelling page.
     """
     root, passed_over = Path(settings.images).expanduser(), PassedOver()
     tables = [Path(table).expanduser() for table in settings.labels]
@@ -67,9 +73,11 @@ def survey_folder(
     by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
     places, doubts = read_layout(files.paths(), by_folder)
     survey.problems += [Problem(path, reason) for path, reason in doubts.items()]
-    labels: dict[str, str] = {}
-    for table in tables:
-        labels |= _read_table(table, files.paths(), settings, survey)
+    given = LabelTable()
+    for table in (_read_table(path, files.paths(), settings, survey) for path in tables):
+        given.labels |= table.labels
+        given.groups |= table.groups
+        given.picked = (given.picked - table.labels.keys()) | table.picked
 
     def read(listed: tuple[str, str | None]) -> tuple[Entry, Identity] | Problem:
         path, content = listed
@@ -81,7 +89,8 @@ def survey_folder(
         except UnreadableImage as error:
             return Problem(path, f"unreadable: {error.reason}", not settings.skip_unreadable)
         label, split = places[folder_of(path)]
-        return Entry(path, labels.get(path, label), split, identity.digest, content), identity
+        label, group = given.labels.get(path, label), given.groups.get(path) or group_in(path, settings.group_pattern)
+        return Entry(path, label, split, identity.digest, content, group, path in given.picked), identity
 
     unreadable, ranges = [], {}
     waiting = files.by_path("content")
@@ -106,12 +115,18 @@ def survey_folder(
     _settle_window(ranges, settings, survey)
 
     examples: dict[str | None, Entry] = {}
-    for _, copies in groupby(files.entries("picture IS NOT NULL"), lambda entry: entry.digest):
-        entry = _merge_copies(list(copies), survey)
+    decisions = read_page_table(page).decisions if page else {}
+    survey.brought = {} if page else None
+    for _, same in groupby(files.entries("picture IS NOT NULL"), lambda entry: entry.digest):
+        entry = _merge_copies(copies := list(same), survey)
+        entry = _as_decided(entry, copies, decisions, survey) if page else entry
         files.store(entry, is_entry=True)
         survey.pictures[entry.label, entry.split] += 1
         examples[entry.label] = entry
-    survey.problems += _check_classes(survey, examples, str(root))
+    survey.problems += [Problem(path, f"label without a file ({page})") for path in decisions if decisions[path].label]
+    if for_training:
+        survey.problems += _check_classes(survey, examples, str(root), is_being_labelled=page is not None)
+    survey.problems += [Problem(str(root), *finding) for finding in check_groups(files, settings)]
     return survey
 
 
@@ -134,13 +149,13 @@ def _settle_window(ranges: dict[str, Window], settings: FolderSettings, survey: 
     ]
 
 
-def _read_table(path: Path, images: Iterator[str], settings: FolderSettings, survey: Survey) -> dict[str, str]:
+def _read_table(path: Path, images: Iterator[str], settings: FolderSettings, survey: Survey) -> LabelTable:
     table = read_labels(path, images, settings)
     survey.notes.append(f"{path.name}: {table.columns}.")
     survey.problems += [Problem(str(path), doubt) for doubt in table.doubts]
     survey.problems += [Problem(name, f"label without a file ({where})") for name, where in table.without_file]
     survey.problems += [Problem(name, f"ambiguous label: {reason}", True) for name, reason in table.ambiguous]
-    return table.labels
+    return table
 
 
 def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
@@ -155,16 +170,33 @@ def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
             reason += f", across classes ({', '.join(sorted(map(str, labels)))}): it counts as unlabelled"
         survey.problems.append(Problem(other.path, reason))
     survey.duplicates += len(others)
-    return kept._replace(label=labels.pop() if len(labels) == 1 else None)
+    family = next((entry.group for entry in [kept, *others] if entry.group), None)
+    return kept._replace(label=labels.pop() if len(labels) == 1 else None, group=family)
 
 
-def _check_classes(survey: Survey, examples: dict[str | None, Entry], root: str) -> list[Problem]:
+def _as_decided(entry: Entry, copies: list[Entry], decisions: dict[str, Decision], survey: Survey) -> Entry:
+    """With the label that the page gave any of its copies. Those decisions are taken out."""
+    if survey.brought is not None and entry.label is not None:
+        survey.brought[entry.path] = entry.label
+    found = [decisions.pop(each.path) for each in [entry, *copies] if each.path in decisions]
+    if not (decision := next((each for each in found if each.label), None)):
+        return entry
+    for copy in copies:
+        survey.files -= Counter([copy.label])
+    survey.files[decision.label] += len(copies)
+    return entry._replace(label=decision.label, picked=entry.picked or decision.picked_by == MODEL)
+
+
+def _check_classes(
+    survey: Survey, examples: dict[str | None, Entry], root: str, is_being_labelled: bool
+) -> list[Problem]:
     problems = []
     if survey.pictures.total() < 2:
         problems.append(Problem(root, f"training needs 2 readable images, and it has {survey.pictures.total()}", True))
     classes = survey.classes
     if len(classes) == 1:
-        problems.append(Problem(root, f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes", True))
+        reason = f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes"
+        problems.append(Problem(root, reason, stops_training=not is_being_labelled))
     for name in sorted(map(str, survey.files.keys() - classes.keys() - {None})):
         problems.append(Problem(root, f"class {name!r} is left out: all its images are in other classes too"))
     trainable = {label for label, split in survey.pictures if split in ("train", None)}

@@ -16,6 +16,8 @@ CREATE TABLE files (
     content TEXT,           -- the hash of its bytes
     picture TEXT,           -- the hash of its decoded pixels
     label BLOB,
+    group_name BLOB,
+    picked INTEGER,         -- whether a model chose it for labelling
     given_split TEXT,       -- by the user's folders
     is_entry INTEGER,       -- whether it stands for all files with this picture
     saved_split TEXT,       -- from earlier runs
@@ -31,6 +33,8 @@ class Entry(NamedTuple):
     split: str | None  # as the user's folders give it
     digest: str  # of the decoded pixels, so that a copy in another format is a duplicate too
     content: str | None = None
+    group: str | None = None
+    picked: bool = False
 
 
 class FileTable:
@@ -62,14 +66,17 @@ class FileTable:
 
     def entries(self, where: str = "is_entry") -> Iterator[Entry]:
         """In order of their pictures. SQLite sorts a copy, so rows may be changed meanwhile."""
-        query = f"SELECT path, label, given_split, picture, content FROM files WHERE {where} ORDER BY picture, path"
-        for path, label, *others in self.run(query):
-            yield Entry(decode(path), None if label is None else decode(label), *others)
+        columns = "path, label, given_split, picture, content, group_name, picked"
+        for path, label, split, digest, content, group, picked in self.run(
+            f"SELECT {columns} FROM files WHERE {where} ORDER BY picture, path"
+        ):
+            label, group = (None if text is None else decode(text) for text in (label, group))
+            yield Entry(decode(path), label, split, digest, content, group, bool(picked))
 
     def store(self, entry: Entry, is_entry: bool = False) -> None:
-        label = None if entry.label is None else encode(entry.label)
+        label, group = (None if text is None else encode(text) for text in (entry.label, entry.group))
         columns = {"label": label, "given_split": entry.split, "picture": entry.digest, "content": entry.content}
-        self.set(entry.path, **columns, is_entry=is_entry)
+        self.set(entry.path, **columns, group_name=group, picked=entry.picked, is_entry=is_entry)
 
     def set(self, path: str, **columns: object) -> None:
         """Adds the row if there is none."""

@@ -14,8 +14,9 @@ from actune.data.featureset import FeatureSet
 from actune.data.imageset import UNLABELLED
 from actune.data.splits import per_class_sample
 from actune.errors import ActuneError, unknown
-from actune.losses.ubgean import label_distance, view_distance
+from actune.losses.linear_ubgean import ubgean_gradient
 from actune.models.adapted import Branches, Head
+from actune.procedures.adapt.embedded_rows import EmbeddedRows, runs
 from actune.procedures.adapt.embedding import BRANCHES
 from actune.procedures.settings import HeadSettings
 
@@ -26,8 +27,8 @@ LABEL_WEIGHT = 5  # in the last fit, against a guess
 SHARPENING = 2  # of the guesses' logits
 TRUST = 5.0  # in the left-out labels, when weighing the branches
 LEAST_SHARE = 0.01  # of a branch that is kept
+LABELS_TO_CENTRE = 3  # of each class
 MOST_LABELS_FOR_BRANCHES = 4000  # the last fit takes all
-ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -42,74 +43,78 @@ class Learner:
 
     def __init__(self, features: FeatureSet, branches: Branches, pool: np.ndarray, settings: HeadSettings) -> None:
         """`pool` are the rows, with views, that it may learn from without their labels."""
-        self.features, self.branches, self.pool, self.settings = features, branches, pool, settings
-        self.device = branches.bias.device
-        self.embedded_pool = self._embed(pool)
+        self.branches, self.pool, self.settings = branches, pool, settings
+        self.device, self.embedded = branches.bias.device, EmbeddedRows(features, branches)
 
     def fit(
         self,
         labels: np.ndarray,
         classes: list[str],
         classifier: Literal["ubgean", "label term", "templates"] = "ubgean",
+        held_out: np.ndarray | None = None,
     ) -> Head:
-        """`labels` has one for each row of the features, or UNLABELLED."""
-        examples = self._examples(labels, len(classes))
+        """For even classes. `labels` has one for each row, or UNLABELLED; the `held_out` rows leave the pool."""
+        pool = self.pool if held_out is None else self.pool[~np.isin(self.pool, held_out)]
+        examples, embedded_pool = self._examples(labels, len(classes)), self.embedded.with_views(pool)
         shares = weigh_branches(examples, self.branches.lengths.square(), len(classes))
         beta = self.settings.beta if classifier == "ubgean" else 0
-        weights = []
+        weights, bias = [], torch.zeros(len(classes), device=self.device)
         for number, (branch, share) in enumerate(zip(BRANCHES.values(), shares, strict=True)):
             views = examples.embedded[number, branch.views]
             if classifier == "templates":
                 weight = _templates(views, examples, len(classes))
             else:
-                weight = _ridge_start(views, examples, len(classes))
+                centre = _centre(views, examples, len(classes))
+                weight = _ridge_start(views - centre, examples, len(classes))
                 if share and branch.kinds:
-                    weight = _ubgean(weight, views, examples, self.embedded_pool[number, branch.views], beta)
+                    unlabelled = embedded_pool[number, branch.views].sub_(centre)
+                    weight = _ubgean(weight, views - centre, examples, unlabelled, beta)
+                bias -= LOGIT_SCALE * share * centre @ weight
             weights.append(LOGIT_SCALE * share.sqrt() * weight)
         head = Head(Branches(self.branches.weight, self.branches.bias, shares.sqrt()), classes)
-        weight, bias = torch.cat(weights), torch.zeros(len(classes), device=self.device)
+        weight = torch.cat(weights)
         if classifier != "templates":
-            weight, bias = self._learn_from_guesses(head.branches, weight, labels)
-        bias = bias + _log_shares(self.settings.class_shares, labels, classes).to(self.device)
+            unknown = self.embed(head.branches, pool[labels[pool] == UNLABELLED])
+            guesses = (SHARPENING * (unknown @ weight + bias)).softmax(1)
+            weight, bias = self._learn_from_guesses(head.branches, labels, unknown, guesses)
         head.fc.load_state_dict({"weight": weight.T, "bias": bias})
         return head.requires_grad_(False)
 
-    def _embed(self, rows: np.ndarray) -> Tensor:
-        parts = [self.branches.apart(self._tensor(self.features.with_views(run))) for run in runs(rows)]
-        return torch.cat(parts, 1).permute(2, 0, 1, 3)
+    def embed(self, branches: Branches, rows: np.ndarray) -> Tensor:
+        """What a head's `branches` make of those clean images."""
+        return branches.joined(self.embedded.clean(rows))
 
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.device).float()
+    def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
+        return torch.cat([head.fc(self.embed(head.branches, run)) for run in runs(rows)]).cpu().numpy()
 
     def _examples(self, labels: np.ndarray, classes: int) -> Examples:
         rows = per_class_sample(labels, max(1, MOST_LABELS_FOR_BRANCHES // classes), 0)
         chosen = torch.from_numpy(labels[rows]).to(self.device)
         weights = 1 / chosen.bincount()[chosen]
-        return Examples(self._embed(rows), chosen, weights / weights.mean())
+        return Examples(self.embedded.with_views(rows), chosen, weights / weights.mean())
 
-    def _learn_from_guesses(self, branches: Branches, weight: Tensor, labels: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Ridge regression on all labels, and on the branches' joint guesses for the other images."""
-        classes, labelled = weight.shape[1], np.flatnonzero(labels != UNLABELLED)
-        is_unknown = torch.from_numpy(labels[self.pool] == UNLABELLED).to(self.device)
-        unknown_images = branches.joined(self.embedded_pool[:, 0, is_unknown].transpose(0, 1))
-        guesses = (SHARPENING * unknown_images @ weight).softmax(1)
+    def _learn_from_guesses(
+        self, branches: Branches, labels: np.ndarray, unknown: Tensor, guesses: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Ridge regression on all labels, and on the branches' joint guesses for the `unknown` images."""
+        classes, labelled = guesses.shape[1], np.flatnonzero(labels != UNLABELLED)
         counts = torch.from_numpy(np.bincount(labels[labelled], minlength=classes)).to(self.device)
         masses = (LABEL_WEIGHT * counts + guesses.sum(0)).clamp(min=1)
         evening = masses.mean() / masses  # so that a rare class counts as much as a common one
 
         def batches() -> Iterator[tuple[Tensor, Tensor]]:
-            yield unknown_images, guesses * evening
+            yield unknown, guesses * evening
             for run in runs(labelled):
                 targets = F.one_hot(torch.from_numpy(labels[run]), classes).to(self.device)
-                yield branches(self._tensor(self.features.clean(run))), LABEL_WEIGHT * targets * evening
+                yield self.embed(branches, run), LABEL_WEIGHT * targets * evening
 
-        gram = RIDGE * torch.eye(len(weight) + 1, device=self.device)
-        moments = weight.new_zeros(len(weight) + 1, classes)
+        gram = RIDGE * torch.eye(unknown.shape[1] + 1, device=self.device)
+        moments = gram.new_zeros(len(gram), classes)
         for embedded, weighted_targets in batches():
             embedded, importance = F.pad(embedded, (0, 1), value=1), weighted_targets.sum(1, keepdim=True)
             gram += embedded.T @ (importance * embedded)
             moments += embedded.T @ (weighted_targets - importance / classes)
-        solution = LOGIT_SCALE * torch.linalg.solve(gram, moments)
+        solution = LOGIT_SCALE * torch.cholesky_solve(moments, torch.linalg.cholesky(gram))
         return solution[:-1], solution[-1]
 
 
@@ -128,6 +133,17 @@ def weigh_branches(examples: Examples, priors: Tensor, classes: int) -> Tensor:
     shares = (priors.log() - TRUST * labels_per_class.sqrt().clamp(max=5) * torch.stack(losses)).softmax(0)
     shares = torch.where(shares < LEAST_SHARE, 0, shares)
     return shares / shares.sum()
+
+
+def _centre(views: Tensor, examples: Examples, classes: int) -> Tensor:
+    """The middle between the classes, as far as there are labels enough to find it.
+
+    The embedding's own centre lies inside a class that makes up most of the images, and a cosine classifier through
+    that point would cut the class in two.
+    """
+    labels_per_class = len(examples.weights) ** 2 / examples.weights.square().sum() / classes
+    trust = ((labels_per_class - 1) / (LABELS_TO_CENTRE - 1)).clamp(0, 1)
+    return trust * (examples.weights @ views.mean(0)) / len(examples.weights)
 
 
 def _normal_equations(views: Tensor, examples: Examples, classes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -159,24 +175,24 @@ def _templates(views: Tensor, examples: Examples, classes: int) -> Tensor:
     return views.mean(0).T @ members / members.sum(0).clamp(min=1)
 
 
-@torch.enable_grad()
 def _ubgean(start: Tensor, views: Tensor, examples: Examples, pool: Tensor, beta: float) -> Tensor:
     """A cosine classifier (dim, classes): the label term on `views`, and the consistency term on the `pool`."""
-    weight = start.clone().requires_grad_()
-    optimizer = torch.optim.Adam([weight], RATE)
-    for _ in range(STEPS):
-        scaled = LOGIT_SCALE * F.normalize(weight, dim=0)
-        loss = (label_distance((views @ scaled).softmax(-1), examples.labels) * examples.weights).mean()
-        if beta:
-            probabilities = (pool @ scaled).softmax(-1)
-            loss = loss + beta * view_distance(probabilities[1:], probabilities[0]).mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-    return F.normalize(weight.detach(), dim=0)
+    weight = start.T.contiguous()
+    targets = F.one_hot(examples.labels, len(weight)).T * examples.weights
+    mean, square = torch.zeros_like(weight), torch.zeros_like(weight)
+    for step in range(1, STEPS + 1):
+        lengths = weight.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        unit = weight / lengths
+        gradient = LOGIT_SCALE * ubgean_gradient(LOGIT_SCALE * unit, views, targets, pool, beta)
+        gradient = (gradient - unit * (gradient * unit).sum(1, keepdim=True)) / lengths
+        # Adam, since torch.optim takes seconds to import its compiler, and longer for a step than the gradient does.
+        mean.lerp_(gradient, 0.1)
+        square.lerp_(gradient.square(), 0.001)
+        weight = weight - RATE / (1 - 0.9**step) * mean / ((square / (1 - 0.999**step)).sqrt() + 1e-8)
+    return F.normalize(weight, dim=1).T
 
 
-def _log_shares(shares: str | dict[str, float], labels: np.ndarray, classes: list[str]) -> Tensor:
+def log_shares(shares: str | dict[str, float], labels: np.ndarray, classes: list[str]) -> Tensor:
     """What Bayes' rule adds to the logits of a classifier that was fitted for even classes."""
     if isinstance(shares, dict):
         if strangers := shares.keys() - set(classes):
@@ -189,7 +205,3 @@ def _log_shares(shares: str | dict[str, float], labels: np.ndarray, classes: lis
     else:
         values = np.ones(len(classes))
     return torch.from_numpy(np.log(values / values.mean())).float()
-
-
-def runs(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)

@@ -1,87 +1,148 @@
-"""A classifier for a dataset that is split: judged on what it has not seen, and then fitted to all labels."""
+"""A classifier for a dataset that is split, and its scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from actune.data.imageset import SPLITS, UNLABELLED, ImageSet
+from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
 from actune.evaluation.balanced import balanced_accuracy
+from actune.evaluation.calibration import fit_scale
+from actune.evaluation.estimates import Judged, judged_on_test
 from actune.evaluation.rows import Row
 from actune.models.adapted import Head
+from actune.procedures.adapt.findings import examine
+from actune.procedures.adapt.finishing import finished_head
+from actune.procedures.adapt.labels import Labels
 from actune.procedures.adapt.study import DEFAULT, PROBE, VARIANTS, Study
+from actune.procedures.adapt.validation import Validation
 from actune.procedures.explore import explore
+
+CROSS_VALIDATED = "cv_"  # before the name of a metric
 
 
 class Splits:
-    """The labels of a feature set, whose rows are the training, validation and test images in turn."""
+    """The labels of a feature set, whose rows are the images of each split in turn."""
 
-    def __init__(self, splits: dict[str, ImageSet]) -> None:
-        self.classes = splits["train"].classes
-        self.labels = np.concatenate([splits[name].labels for name in SPLITS])
-        ends = np.cumsum([len(splits[name]) for name in SPLITS])
-        self.train, self.val, self.test = np.split(np.arange(ends[-1]), ends[:-1])
+    def __init__(self, splits: dict[str, ImageSet], own_test: bool = False, refit: str = "never") -> None:
+        """`own_test` says that the test images came as such. `refit` is the setting of that name."""
+        sets = list(splits.values())
+        values, self.classes = np.concatenate([each.labels for each in sets]), sets[0].classes
+        groups, picked = (
+            [array for each in sets if (array := getattr(each, name)) is not None] for name in ("groups", "picked")
+        )
+        self.labels = Labels.plain(values, self.classes, np.concatenate(groups) if groups else None)
+        self.labels = replace(self.labels, picked=np.concatenate(picked)) if picked else self.labels
+        self.train, self.val, self.test, *_ = np.split(np.arange(len(values)), np.cumsum(list(map(len, sets))))
+        # Test images that actune held out go back to the user's model. A test set that came as one stays one.
+        self.own_test, self.learns_from_test = own_test, refit == "always" or (refit == "auto" and not own_test)
+        self.needs_test = bool(len(self.test)) and (own_test or not self.learns_from_test)
+
+    @property
+    def learnable(self) -> np.ndarray:
+        """For a classifier that can be cross-validated, and so has no use for test images that were drawn."""
+        return np.concatenate([self.train, self.val]) if self.needs_test else np.arange(len(self.labels.values))
 
     def only(self, *rows: np.ndarray) -> np.ndarray:
-        """With all other labels hidden."""
-        labels, shown = np.full_like(self.labels, UNLABELLED), np.concatenate(rows)
-        labels[shown] = self.labels[shown]
-        return labels
+        return self.labels.only(*rows).values
 
 
 @dataclass(frozen=True)
 class Adaptation:
     head: Head
     rows: list[Row]
-    # For the contest and the report: what `explore` finds, `correct_on_val`, `test_probabilities`, `refit_labels`.
+    # For the contest and the report: what `explore` and `examine` find, the `Judged` behind its estimate,
+    # `correct_on_val` and `refit_labels`.
     review: dict[str, np.ndarray]
 
 
-def adapt(study: Study, splits: Splits, refit: bool, protocol: str = DEFAULT) -> Adaptation:
-    """The scores are from before the `refit`, which adds the test images' labels."""
-    classes, rows, review = splits.classes, [], {}
-    if not classes:
-        head = Head(study.learner.branches, [])
-    else:
-        head = study.fit(splits.only(splits.train), classes)
-        predicted = study.apply(head, splits.val).argmax(1).numpy()
-        review["correct_on_val"] = predicted == splits.labels[splits.val]
-        if len(splits.val):
-            rows += _scores(protocol, predicted, splits.labels[splits.val], prefix="val_")
-            head = study.fit(splits.only(splits.train, splits.val), classes)
-        review["test_probabilities"] = study.apply(head, splits.test).softmax(1).numpy()
-        if len(splits.test):
-            rows += _scores(protocol, review["test_probabilities"].argmax(1), splits.labels[splits.test])
-        if len(splits.test) and refit:
-            head = study.fit(splits.labels, classes)
-            review["refit_labels"] = np.array((splits.labels != UNLABELLED).sum())
-    labels = splits.labels[splits.train]
-    review |= explore(lambda chosen: study.apply(head.branches, chosen).to(study.device), head, labels)
-    return Adaptation(head, rows, review)
+def adapt(study: Study, splits: Splits) -> Adaptation:
+    """On frozen backbones. The study is of the `learnable` rows."""
+    validation = Validation(study, splits.labels.only(splits.learnable))
+    if not splits.classes:
+        return _conclude(study, splits, finished_head(study, validation.labels, validation.groups, 1), [], {})
+    rows, review, _ = _on_val(study, splits, DEFAULT)
+    judged = validation.judged()
+    review |= examine(validation)
+    if judged.estimate():
+        for name in [*VARIANTS, PROBE]:
+            rows += _scores(name, validation.judged(name).correct, judged.truth, prefix=CROSS_VALIDATED)
+    if splits.needs_test:
+        judged, twins = _on_test(study, splits, validation.scale)
+        rows += _scores(DEFAULT, judged.correct, judged.truth) if len(judged.rows) else []
+        review["test_twins"] = np.array(twins)
+    labels = validation.labels
+    if splits.needs_test and splits.learns_from_test:
+        labels, review["refit_labels"] = splits.labels, np.array(len(splits.labels.rows))
+    head = finished_head(study, labels, validation.groups, validation.scale)
+    return _conclude(study, splits, head, rows, review | judged.as_arrays())
+
+
+def adapt_tuned(study: Study, splits: Splits) -> Adaptation:
+    """A tuned backbone has learnt the training labels, so only the other images can calibrate and judge it."""
+    rows, review, val_logits = _on_val(study, splits, "tuned")
+    scale = fit_scale(val_logits[None], splits.labels.values[splits.val])
+    judged, twins = _on_test(study, splits, scale)
+    rows += _scores("tuned", judged.correct, judged.truth) if len(judged.rows) else []
+    review |= judged.as_arrays() | {"test_twins": np.array(twins)}
+    labels = splits.labels.only(splits.train, splits.val)
+    if len(splits.test) and splits.learns_from_test:
+        labels, review["refit_labels"] = splits.labels, np.array(len(splits.labels.rows))
+    return _conclude(study, splits, finished_head(study, labels, Validation(study, labels).groups, scale), rows, review)
 
 
 def score_controls(study: Study, splits: Splits, shots: Sequence[int], draws: int) -> list[Row]:
-    """On the test images: each control with all labels, and they and the classifier with fewer."""
+    """On the test images: each control with all labels, if those images are needed; and all with fewer labels."""
     if not splits.classes or not len(splits.test):
         return []
-    everything, truth, rows = splits.only(splits.train, splits.val), splits.labels[splits.test], []
-    for count, draw in [(None, None), *((count, draw) for count in shots for draw in range(draws))]:
+    everything, truth, rows = splits.only(splits.train, splits.val), splits.labels.values[splits.test], []
+    cases: list[tuple[int | None, int | None]] = [(None, None)] if splits.needs_test else []
+    for count, draw in [*cases, *((count, draw) for count in shots for draw in range(draws))]:
         labels = everything if draw is None else splits.only(per_class_sample(everything, count, draw))
         for name in [*VARIANTS, PROBE]:
             if count or name != DEFAULT:
-                rows += _scores(name, study.predict(name, labels, splits.classes, splits.test), truth, count, draw)
+                rows += _scores(
+                    name, study.predict(name, labels, splits.classes, splits.test) == truth, truth, count, draw
+                )
     return rows
+
+
+def _on_val(study: Study, splits: Splits, protocol: str) -> tuple[list[Row], dict[str, np.ndarray], np.ndarray]:
+    """Of a classifier of the training labels alone. Also gives its logits."""
+    if not len(splits.val):
+        return [], {"correct_on_val": np.zeros(0, bool)}, np.zeros((0, len(splits.classes)))
+    labels, truth = splits.only(splits.train), splits.labels.values[splits.val]
+    logits = study.logits(labels, len(splits.classes), splits.val, unseen=True)
+    correct = (logits + study.log_shares(labels, splits.classes)).argmax(1) == truth
+    return _scores(protocol, correct, truth, prefix="val_"), {"correct_on_val": correct}, logits
+
+
+def _on_test(study: Study, splits: Splits, scale: float) -> tuple[Judged, int]:
+    """Also counts the test images that have a labelled relative outside. Drawn ones of those are not judged."""
+    labels, groups = splits.labels.only(splits.train, splits.val), Validation(study, splits.labels).groups
+    has_twin = np.isin(groups[splits.test], groups[labels.rows])
+    rows = splits.test if splits.own_test else splits.test[~has_twin]
+    logits = scale * study.logits(labels.values, len(splits.classes), rows) + study.log_shares(
+        labels.values, splits.classes
+    )
+    judged = judged_on_test(rows, softmax(logits, 1), splits.labels.values[rows], groups[rows], splits.own_test)
+    return judged, int(has_twin.sum())
+
+
+def _conclude(study: Study, splits: Splits, head: Head, rows: list[Row], review: dict[str, np.ndarray]) -> Adaptation:
+    found = explore(lambda chosen: study.learner.embed(head.branches, chosen), head, splits.labels.values[splits.train])
+    return Adaptation(head, rows, review | found)
 
 
 def _scores(
     name: str,
-    predicted: np.ndarray,
+    correct: np.ndarray,
     truth: np.ndarray,
     shots: int | None = None,
     draw: int | None = None,
     prefix: str = "",
 ) -> list[Row]:
-    correct = predicted == truth
     scores = {"top1": 100 * float(correct.mean()), "balanced_top1": balanced_accuracy(correct, truth)}
     return [Row(name, prefix + metric, value, shots, draw) for metric, value in scores.items()]

@@ -12,8 +12,10 @@ from actune.data.featureset import FeatureSet
 from actune.data.imageset import UNLABELLED
 from actune.errors import ActuneError
 from actune.models.adapted import Head
-from actune.procedures.adapt.classifier import Learner, runs
+from actune.procedures.adapt.classifier import Learner, log_shares
+from actune.procedures.adapt.embedded_rows import runs
 from actune.procedures.adapt.embedding import Components, fit_branches, principal_components
+from actune.procedures.adapt.near_duplicates import find_near_duplicates
 from actune.procedures.settings import HeadSettings
 
 
@@ -40,7 +42,8 @@ class Unlabelled(NamedTuple):
 
     @property
     def viewed(self) -> np.ndarray:
-        rows = np.intersect1d(self.rows, self.features.viewed)
+        """In an order that only the images decide."""
+        rows = self.features.by_content(np.intersect1d(self.rows, self.features.viewed))
         if not len(rows):
             raise ActuneError("No training image has views. Raise features.view_images.")
         return rows
@@ -53,6 +56,7 @@ class Study:
         self, target: Unlabelled, settings: HeadSettings, device: torch.device, source: Unlabelled | None = None
     ) -> None:
         self.target, self.source, self.settings, self.device = target, source or target, settings, device
+        self._searched = self._groups = np.zeros(0, int)
 
     @cached_property
     def learner(self) -> Learner:
@@ -62,9 +66,32 @@ class Study:
     def learner_without_act(self) -> Learner:
         return self._make_learner(act=False)
 
-    def fit(self, labels: np.ndarray, classes: list[str], name: str = DEFAULT) -> Head:
-        variant = VARIANTS[name]
-        return (self.learner if variant.act else self.learner_without_act).fit(labels, classes, variant.classifier)
+    def fit(self, labels: np.ndarray, classes: list[str], scale: float = 1) -> Head:
+        """`scale` calibrates it."""
+        return self.learner.fit(labels, classes).adjusted(scale, self.log_shares(labels, classes))
+
+    def log_shares(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
+        return log_shares(self.settings.class_shares, labels, classes).numpy()
+
+    def logits(
+        self, labels: np.ndarray, classes: int, rows: np.ndarray, name: str = DEFAULT, unseen: bool = False
+    ) -> np.ndarray:
+        """Of a variant or the PROBE, for even classes. A class without labels gets minus infinity.
+
+        Rows that are to be `unseen` leave the unlabelled pool.
+        """
+        present = np.unique(labels[labels != UNLABELLED])
+        logits = np.full((len(rows), classes), -np.inf, np.float32)
+        renumbered = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(present, labels))
+        if len(present) == 1:
+            logits[:, present] = 0
+        elif name == PROBE:
+            logits[:, present] = self._probe(renumbered, rows)
+        else:
+            learner, names = self._learner(name), list(map(str, present))
+            head = learner.fit(renumbered, names, VARIANTS[name].classifier, rows if unseen else None)
+            logits[:, present] = learner.logits(head, rows)
+        return logits
 
     @torch.no_grad()
     def apply(self, module: nn.Module, rows: np.ndarray) -> Tensor:
@@ -74,13 +101,21 @@ class Study:
 
     def predict(self, name: str, labels: np.ndarray, classes: list[str], rows: np.ndarray) -> np.ndarray:
         """The classes that a variant, or the PROBE, gives those rows."""
-        if name != PROBE:
-            return self.apply(self.fit(labels, classes, name), rows).argmax(1).numpy()
-        first, labelled = self.target.features.backbones[0], np.flatnonzero(labels != UNLABELLED)
-        main = np.repeat([part.main for part in first.parts], [part.width for part in first.parts])
-        known, asked = (first.clean[:, main][each].astype(np.float32) for each in (labelled, rows))
-        predicted: np.ndarray = LogisticRegression(max_iter=1000).fit(known, labels[labelled]).predict(asked)
-        return predicted
+        return (self.logits(labels, len(classes), rows, name) + self.log_shares(labels, classes)).argmax(1)
+
+    def near_duplicates(self, labelled: np.ndarray) -> np.ndarray:
+        """Among those rows and the pool. A further label within the pool costs no new search."""
+        if not np.array_equal(rows := np.union1d(labelled, self.target.viewed), self._searched):
+            self._searched, self._groups = rows, find_near_duplicates(self.target.features, self._components, rows)
+        return self._groups
+
+    def _probe(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        labelled, features = np.flatnonzero(labels != UNLABELLED), self.target.features
+        probe = LogisticRegression(max_iter=1000).fit(features.main(labelled), labels[labelled])
+        return np.log(probe.predict_proba(features.main(rows)).clip(min=1e-30))
+
+    def _learner(self, name: str) -> Learner:
+        return self.learner if VARIANTS[name].act else self.learner_without_act
 
     @cached_property
     def _components(self) -> Components:

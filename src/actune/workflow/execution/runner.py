@@ -182,6 +182,7 @@ def _run_stage(
                 "processes": job.processes,
                 "threads": threads,
                 "seconds": round(time.monotonic() - started, 1),
+                **task.measured,
             },
         }
         if job.saved_splits:  # as the job left them

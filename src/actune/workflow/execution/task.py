@@ -36,6 +36,7 @@ class Task:
     forced: bool = False
     gpu: int | None = None
     artifacts: list[Path] = field(default_factory=list)  # for MLflow
+    measured: dict[str, float] = field(default_factory=dict)  # for the manifest, since it differs from run to run
     device_used: str = "cpu"
 
     def input(self, role: str) -> Path:

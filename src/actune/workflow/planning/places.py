@@ -11,7 +11,13 @@ STATE = Path(".actune")  # locks, stamps, unfinished work, superseded results an
 LOCKS = STATE / "locks"
 ARCHIVES = Path("data/archives")  # downloads land here, and users may put files here by hand
 SPLITS = Path("data/splits")
+LABELS = Path("data/labels")
 PINNED_WEIGHTS = Path("data/weights.json")
+
+
+def page_table(dataset: str) -> Path:
+    """What `actune label` writes."""
+    return LABELS / f"{dataset}.csv"
 
 
 def cache_file(job: str, suffix: str = ".sqlite") -> Path:

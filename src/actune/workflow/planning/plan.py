@@ -17,7 +17,7 @@ from actune.training.objectives.registry import OBJECTIVES
 from actune.workflow.planning.feasibility import check_out_of_harms_way, check_pretraining, check_processes
 from actune.workflow.planning.job import Input, Job
 from actune.workflow.planning.params import Params
-from actune.workflow.planning.places import SPLITS, STATE, TEMPLATE
+from actune.workflow.planning.places import SPLITS, STATE, TEMPLATE, page_table
 from actune.workflow.planning.resolve import Cell, base_method, check_layers, pretrain_settings, section, skipped
 from actune.workflow.planning.stages import STAGES
 
@@ -74,6 +74,7 @@ def _data_jobs(params: Params, dataset: str) -> list[Job]:
 def _folder_jobs(params: Params, cell: Cell) -> list[Job]:
     folder = params.folders[cell.dataset]
     outside = tuple(Path(path).expanduser() for path in [folder.images, *folder.labels])
+    outside += (page,) if (page := page_table(cell.dataset)).exists() else ()
     download = _job(params, "download", cell, settings={"files": {}, "own": True}, outside=outside)
     prepare = _job(
         params,

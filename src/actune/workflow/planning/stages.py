@@ -85,6 +85,8 @@ STAGES.register(
     "adapt",
     Stage(
         code="actune.workflow.stages.adapt:run",
+        version=2,
+        change="it is cross-validated and calibrated, and copes with one class that makes up most images",
         axes=("dataset",),
         inputs=("prepare", "features"),
         folder="results/{name}/adapt/{cell}",
@@ -95,6 +97,8 @@ STAGES.register(
     "tune",
     Stage(
         code="actune.workflow.stages.tune:run",
+        version=2,
+        change="it is calibrated, and copes with one class that makes up most images",
         axes=("dataset",),
         inputs=("prepare", "features"),
         folder="results/{name}/tune/{cell}",

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from actune.errors import ActuneError
+from actune.workflow.planning.places import LABELS
 from actune.workflow.results.manifests import read_manifest
 
 
@@ -29,6 +30,8 @@ def _who_reads(file: Path, model: Path, inputs: list[Path]) -> str | None:
     for root in dict.fromkeys(folder for place in places for folder in [place, *place.parents]):
         if os.access(root / "params.yaml", os.R_OK) and any(_is_same(file, path) for path in _named_in(root)):
             return f"{root / 'params.yaml'} names as an input"
+        if any(_is_same(file, table) for table in (root / LABELS).glob("*.csv")) and (root / "params.yaml").exists():
+            return "holds the labels from `actune label`"
     manifest = read_manifest(file.resolve().parent)
     if manifest and manifest.get("job") != "tables" and file.resolve().name in manifest["outputs"]:
         return "is a job's result that later jobs read"

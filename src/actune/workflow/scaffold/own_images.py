@@ -13,7 +13,7 @@ from actune.progress import printable
 from actune.schema import validate
 from actune.workflow.execution.runner import available_cores
 
-TEXT_SETTINGS = ("path_column", "label_column", "sheet", "separator", "encoding")
+TEXT_SETTINGS = ("path_column", "label_column", "group_column", "group_pattern", "sheet", "separator", "encoding")
 
 
 def folder_settings(images: Path, labels: list[Path] | None, assignments: list[str] | None) -> FolderSettings:
@@ -39,6 +39,23 @@ def run_audit(folder: FolderSettings, pictures: Pictures | None = None) -> Surve
         return Survey(problems=[Problem(str(error.path), error.reason, stops_training=True)])
     except ActuneError as error:
         return Survey(problems=[Problem(folder.images, str(error), stops_training=True)])
+
+
+def audit_for_scoring(folder: FolderSettings) -> tuple[Survey, list[str]]:
+    """With its findings in words. Unreadable files are left out, but a label that is in doubt is an error."""
+    survey = survey_folder(folder.model_copy(update={"skip_unreadable": True}), available_cores(), for_training=False)
+    if survey.blockers:
+        raise ActuneError("\n".join(printable(f"{problem.path}: {problem.reason}") for problem in survey.blockers))
+    findings = [
+        *survey.notes,
+        *survey.passed_over.lines(),
+        *(f"{each.path}: {each.reason}" for each in survey.problems),
+    ]
+    if survey.files[None]:
+        findings.append(f"{survey.files[None]:,} images have no label, and are left out.")
+    if len(splits := {split for label, split in survey.pictures if label is not None and split}) > 1:
+        findings.append(f"All of {', '.join(sorted(splits))} is scored. To score one, name its folder.")
+    return survey, findings
 
 
 def _classes(survey: Survey) -> dict[str, int]:

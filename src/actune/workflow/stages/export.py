@@ -1,7 +1,5 @@
 """Writes the winner as safetensors, as ONNX and as an MLflow model."""
 
-import json
-
 import numpy as np
 
 from actune.data.imageset import open_images
@@ -22,8 +20,8 @@ def run(task: Task) -> None:
     copy_model(task.input("winner"), task.out)
     images = open_images(task.input("images"), "train")
     sample = clean_images(images, np.arange(min(len(images), CHECKED_IMAGES)), cpu)
-    error = export_onnx(task.out, sample, task.out / "model.onnx", task.cache_file(".npz"), task.code)
+    error, seconds = export_onnx(task.out, sample, task.out / "model.onnx", task.cache_file(".npz"), task.code)
     log.info("ONNX and torch differ by %.1g of the output", error)
     save_scores([Row("export", "onnx_error", error)], task.out)
-    backbones = json.loads((task.out / "model.json").read_text()).get("backbones", [])
-    describe_model(task.out, sorted({backbone["library"] for backbone in backbones} - {"actune"}))
+    task.measured["seconds_per_image"] = round(seconds, 5)
+    describe_model(task.out)

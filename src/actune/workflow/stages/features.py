@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from actune.data.blobs import BlobCache
-from actune.data.featureset import Part, open_features, save_features
+from actune.data.featureset import open_features, save_features
 from actune.data.imageset import open_stacked
 from actune.devices import inference_dtype
 from actune.evaluation.rows import Row
@@ -48,9 +48,9 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
 
 def _source(folder: Path, number: int, key: str, settings: BackboneSettings) -> Source:
     """The stored backbone does the encoding, so that the features are those of the model that is exported."""
-    description = load_backbone(folder, number).description
+    stored = load_backbone(folder, number)
+    description, parts = stored.description, stored.parts
     log.info(
         "%s sees images at %d pixels, and views at %d", settings.name, description["size"], description["view_size"]
     )
-    parts = [Part(**part) for part in description["parts"]]
     return Source(key, parts, lambda: load_backbone(folder, number).build(), settings.supporting)

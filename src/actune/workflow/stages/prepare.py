@@ -1,7 +1,5 @@
 """Splits a dataset and decodes it into memory-mapped arrays."""
 
-from pathlib import Path
-
 from actune.data.datasets.catalogue import choose_splits, write_dataset
 from actune.data.datasets.registry import DATASETS
 from actune.data.folders.prepare import prepare_folder
@@ -10,6 +8,7 @@ from actune.data.settings import DataSettings, FolderSettings
 from actune.evaluation.rows import Row
 from actune.progress import log
 from actune.workflow.execution.task import Task
+from actune.workflow.planning.places import page_table
 from actune.workflow.results.listing import read_listing
 from actune.workflow.results.scores import save_scores
 
@@ -17,8 +16,19 @@ from actune.workflow.results.scores import save_scores
 def run(task: Task, data: DataSettings, source: str | FolderSettings) -> None:
     if isinstance(source, FolderSettings):
         assert task.job.saved_splits is not None
-        files = read_listing(task.input("download"), list(map(Path, source.labels)))
-        prepare_folder(source, data, task.job.saved_splits, task.out, task.threads, files, task.cache_file(), task.code)
+        _, *tables = task.inputs["download"].outside
+        files, page = read_listing(task.input("download"), tables), page_table(str(task.job.cell))
+        prepare_folder(
+            source,
+            data,
+            task.job.saved_splits,
+            task.out,
+            task.threads,
+            files,
+            task.cache_file(),
+            task.code,
+            page if page in tables else None,
+        )
     else:
         catalogue = DATASETS[str(task.job.cell)].load()(task.input("download"))
         chosen = choose_splits(catalogue.splits, data)

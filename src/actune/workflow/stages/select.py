@@ -1,19 +1,24 @@
 """Chooses among all classifiers of one dataset, and keeps the winner."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from actune.data.folders.prepare import has_own_test_folder
 from actune.data.imageset import ImageSet, open_splits, window_of
-from actune.evaluation.balanced import balanced_interval
-from actune.evaluation.contest import Candidate, accuracy_interval, keep_or_replace
+from actune.evaluation.contest import Candidate, keep_or_replace
+from actune.evaluation.estimates import Judged, judged_on_test
 from actune.evaluation.rows import Row
 from actune.evaluation.settings import PROBE
+from actune.models.description import note_estimate
 from actune.models.network import Network
 from actune.models.store import copy_model, load_network, save_network
+from actune.procedures.adapt import findings
+from actune.procedures.adapt.splits import Splits
 from actune.procedures.contest import Entrant, Outcome, hold_contest
 from actune.procedures.explore import explore_images
 from actune.progress import log
@@ -36,8 +41,8 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str | None) 
     if on_backbones:
         description, arrays = _choose_on_backbones(task, splits, outcome)
     elif outcome:
-        description = describe_outcome(outcome.standings, outcome.correct_on_test, outcome.refit_labels)
-        arrays = _keep(task, outcome.network, splits) | {"test_probabilities": outcome.test_probabilities}
+        arrays = _keep_contests_winner(task, outcome, splits)
+        description = describe_outcome(outcome.standings, Judged.from_arrays(arrays), outcome.refit_labels)
     else:
         description = without_labels(str(fallback))
         arrays = _keep(task, entrants[str(fallback), PROBE].load(), splits)
@@ -45,10 +50,12 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str | None) 
     log.info("%s", description["verdict"])
     (task.out / "contest.json").write_text(json.dumps(description, indent=2))
     np.savez(task.out / "review.npz", **arrays)  # type: ignore[arg-type]
-    if len(test := splits["test"]):
-        correct = arrays["test_probabilities"].argmax(1) == test.labels
-        rows = _interval_rows("winner_top1", accuracy_interval(correct))
-        rows += _interval_rows("winner_balanced_top1", balanced_interval(correct, test.labels)) if on_backbones else []
+    judged = Judged.from_arrays(arrays) if splits["train"].classes else None
+    estimate = judged.estimate() if judged else None
+    note_estimate(asdict(estimate) if estimate else None, task.out)
+    if judged and estimate:
+        rows = _interval_rows("winner_top1", judged.plain_interval())
+        rows += _interval_rows("winner_balanced_top1", judged.interval()) if on_backbones else []
         save_scores(rows, task.out)
 
 
@@ -65,14 +72,19 @@ def _choose_on_backbones(
     others = [outcome.standings.winner] if outcome else []
     winner = keep_or_replace(ours, others, splits["val"].labels)
     if outcome and winner is outcome.standings.winner:
-        arrays = _keep(task, outcome.network, splits) | {"test_probabilities": outcome.test_probabilities}
-        refit_labels = outcome.refit_labels
+        arrays = _keep_contests_winner(task, outcome, splits) | {"refit_labels": np.array(outcome.refit_labels or 0)}
     else:
         copy_model(folders[winner.method], task.out)
         arrays = reviews[winner.method]
-        refit_labels = int(arrays.pop("refit_labels", np.array(0)))
-    predicted = arrays["test_probabilities"].argmax(1)
-    return describe_adapted([*ours, *others], winner, splits, predicted, refit_labels), arrays
+    # Only the frozen classifier is cross-validated, and what that found of the labels holds for any winner.
+    arrays |= {name: values for name, values in reviews["adapt"].items() if name.startswith(findings.PREFIX)}
+    return describe_adapted([*ours, *others], winner, splits, arrays), arrays
+
+
+def _keep_contests_winner(task: Task, outcome: Outcome, splits: dict[str, ImageSet]) -> Arrays:
+    test, own = splits["test"], has_own_test_folder(task.input("dataset"))
+    judged = judged_on_test(Splits(splits).test, outcome.test_probabilities, test.labels, test.groups, own)
+    return _keep(task, outcome.network, splits) | judged.as_arrays()
 
 
 def _keep(task: Task, network: Network, splits: dict[str, ImageSet]) -> Arrays:

@@ -2,21 +2,24 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from actune.data.imageset import open_images, open_split
+from actune.data.imageset import open_images
 from actune.data.views.cache import open_cache
 from actune.errors import check_format
 from actune.report import adapted, verdict
 from actune.report.figures import Picture, make_figures, view_grid
 from actune.report.page import Report
-from actune.report.review import make_review, problem_table, write_label_next
+from actune.report.review import make_review, problem_table
+from actune.report.sections import Dataset
 from actune.report.settings import TableSettings
 from actune.report.table import Cell, Table
 from actune.report.tables import make_tables
+from actune.report.worklists import write_label_next, write_suspects
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
 from actune.workflow.results.manifests import read_manifest
@@ -68,17 +71,36 @@ def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
             counts = {"unreadable files skipped": audit["unreadable"], "duplicates left out": audit["duplicates"]}
             report.warnings += [f"{job.cell}: {what}: {count}." for what, count in counts.items() if count]
         elif job.stage == "select":
-            contest, arrays = json.loads((job.folder / "contest.json").read_text()), np.load(job.folder / "review.npz")
-            check_format(contest["format"], verdict.FORMAT, job.folder)
             prepared = task.inputs[job.inputs["dataset"].job]
-            test, files = open_split(prepared.folder, "test"), paths.get(prepared.name, {})
-            report.review = make_review(contest, arrays, test, files.get("test", []))
-            report.places["Model"] = str(task.inputs[f"export/{job.cell}"].folder)
-            if files and "label_next" in arrays:
-                chosen = [files["train"][row] for row in arrays["label_next"]]
-                guesses = [test.classes[guess] for guess in arrays.get("guesses", [])] or [""] * len(chosen)
-                write_label_next(task.out / "label_next.csv", chosen, guesses)
-                report.places["To label"] = str(task.job.folder / "label_next.csv")
+            _add_review(task, job, Dataset(prepared.folder, paths.get(prepared.name, {})), report)
+
+
+def _add_review(task: Task, select: Job, dataset: Dataset, report: Report) -> None:
+    contest, arrays = json.loads((select.folder / "contest.json").read_text()), np.load(select.folder / "review.npz")
+    check_format(contest["format"], verdict.FORMAT, select.folder)
+    model = task.inputs[f"export/{select.cell}"].folder
+    report.review = make_review(contest, arrays, dataset)
+    report.review.details.append(_cost(task, model))
+    report.places["Model"] = str(model)
+    if dataset.paths and "label_next" in arrays:
+        chosen = [dataset.name(row) for row in arrays["label_next"]]
+        guesses = [dataset.classes[guess] for guess in arrays.get("guesses", [])] or [""] * len(chosen)
+        write_label_next(task.out / "label_next.csv", chosen, guesses)
+        report.places["To label"] = str(task.job.folder / "label_next.csv")
+    if "found_suspects" in arrays:
+        write_suspects(task.out / "suspect_labels.csv", arrays, dataset)
+
+
+def _cost(task: Task, model: Path) -> str:
+    def measured(folder: Path, name: str) -> float:
+        return float((read_manifest(folder) or {}).get("runtime", {}).get(name, 0))
+
+    side = json.loads((model / "model.json").read_text())["preprocessing"]["size"]
+    text = f"It takes images at {side} × {side} pixels, and has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
+    if seconds := measured(model, "seconds_per_image"):
+        text += f"; as ONNX it needs {1000 * seconds:,.1f} ms for one on this CPU"
+    total = sum(measured(job.folder, "seconds") for job in task.inputs.values())
+    return f"{text}. The jobs took {total:,.0f} s when each last ran."
 
 
 def _place(task: Task, job: Job) -> dict[str, Any]:
@@ -114,8 +136,9 @@ def _gather_curves(task: Task, jobs: list[Job]) -> pd.DataFrame:
 
 
 def _headline_metrics(rows: pd.DataFrame) -> dict[str, Any]:
-    """Test accuracy, as the mean over seeds, for `dvc metrics show`."""
-    headline = rows[(rows["metric"] == "top1") & rows["draw"].isna()]
+    """Test and cross-validated accuracy, as the mean over seeds, for `dvc metrics show`."""
+    headline = rows[rows["metric"].isin(["top1", "cv_top1"]) & rows["draw"].isna()]
+    headline = headline.assign(protocol=headline["metric"].str.removesuffix("top1") + headline["protocol"])
     metrics: dict[str, Any] = {}
     for key, mean in (
         headline.groupby(["dataset", "method", "objective", "protocol"], sort=False)["value"].mean().items()

@@ -1,21 +1,21 @@
 """Tunes the first backbone, and fits ACT and UBGEAN to its new features."""
 
 from actune.data.featureset import open_features
-from actune.data.imageset import open_splits, open_stacked
+from actune.data.imageset import open_stacked
 from actune.models.adapted_store import load_backbone, store_backbone
 from actune.procedures import tune as procedure
-from actune.procedures.adapt.splits import Splits, adapt
+from actune.procedures.adapt.splits import adapt_tuned
 from actune.procedures.settings import FeatureSettings, HeadSettings
 from actune.progress import log
 from actune.training import distributed
 from actune.training.settings import TuneSettings
 from actune.workflow.execution.task import Task
 from actune.workflow.results.scores import save_curves, save_scores
-from actune.workflow.stages.adapt import learns_from_test, make_study, save_adaptation
+from actune.workflow.stages.adapt import make_study, read_splits, save_adaptation
 
 
 def run(task: Task, tune: TuneSettings, head: HeadSettings, features: FeatureSettings, refit: str) -> None:
-    splits, images = Splits(open_splits(task.input("dataset"))), open_stacked(task.input("dataset"))
+    splits, images = read_splits(task, refit), open_stacked(task.input("dataset"))
     if not len(splits.val):
         log.warning("there are no validation images to judge a tuned model by, so none is made; see data.val_size")
         return
@@ -25,7 +25,7 @@ def run(task: Task, tune: TuneSettings, head: HeadSettings, features: FeatureSet
     history = procedure.tune(
         backbone,
         images,
-        make_study(task, frozen, splits, head, device),
+        make_study(task, frozen, splits.train, head, device),
         splits.only(splits.train),
         splits.classes,
         tune,
@@ -35,8 +35,8 @@ def run(task: Task, tune: TuneSettings, head: HeadSettings, features: FeatureSet
     )
     if distributed.rank():
         return
-    study = make_study(task, procedure.with_tuned(frozen, backbone, images, features), splits, head, device)
-    result = adapt(study, splits, learns_from_test(task, refit), protocol="tuned")
+    study = make_study(task, procedure.with_tuned(frozen, backbone, images, features), splits.train, head, device)
+    result = adapt_tuned(study, splits)
     save_adaptation(task, result, [store_backbone(first.description["name"], backbone), *others])
     save_curves(history, task.out)
     save_scores(result.rows, task.out)

@@ -1,5 +1,6 @@
 """One MLflow run per job. No other module imports mlflow."""
 
+import json
 import logging
 import os
 import re
@@ -10,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from actune.serving import environment
 from actune.workflow.planning.places import LOCKS, STATE
 from actune.workflow.tracking.moving import DATABASE
 
@@ -59,17 +61,28 @@ def is_refusal(error: Exception) -> bool:
     return 400 <= getattr(getattr(error, "response", None), "status_code", 0) < 500
 
 
-def describe_model(folder: Path, libraries: list[str]) -> None:
+def describe_model(folder: Path) -> None:
     """Makes a model's folder an MLflow model as it stands, with nothing pickled."""
     from mlflow import pyfunc
-    from mlflow.models import Model
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema
 
-    model = Model(model_uuid=None)
+    description = json.loads((folder / "model.json").read_text())
+    libraries = {backbone["library"] for backbone in description.get("backbones", [])}
+    environment.write_environment(folder, libraries - {"actune"})
+
+    outputs: list[Any] = [ColSpec("string", "path"), ColSpec("string", "label"), ColSpec("float", "probability")]
+    outputs += [ColSpec("boolean", "novel")] if description.get("novelty") else []
+    signature = ModelSignature(
+        Schema([ColSpec("binary", "image")]), Schema(outputs) if description["classes"] else None
+    )
+    # So MLflow leaves checking the input to the model. No schema of its own admits paths, bytes and arrays alike.
+    signature._is_signature_from_type_hint = True
+    model = Model(model_uuid=None, signature=signature)
     model.utc_time_created = ""  # so that the same weights give the same bytes
-    pyfunc.add_to_model(model, loader_module="actune.serving.pyfunc", data=".")
+    places = {"code": environment.CODE, "conda_env": environment.CONDA, "python_env": environment.VIRTUALENV}
+    pyfunc.add_to_model(model, loader_module=environment.LOADER, data=".", **places)
     model.save(folder / "MLmodel")
-    requirements = "# Also actune itself, installed from its source.\nmlflow\nsafetensors\ntorch\ntorchvision\n"
-    (folder / "requirements.txt").write_text(requirements + "".join(f"{name}\n" for name in libraries))
 
 
 @cache

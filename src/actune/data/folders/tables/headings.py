@@ -13,6 +13,10 @@ BESIDE_LABEL = re.compile(
     r"|notes?|comments?|remarks?|date|time|year|url|source|licen[cs]e|author|photographer|camera|site|location"
     r"|width|height|size|(patient|subject|group|lesion)(id)?|age|sex"
 )
+GROUP = re.compile(
+    r"(patient|subject|participant|person|individual|group|lesion|case|specimen|slide|video|clip|sequence|study|series)"
+    r"(id|name|no|number)?"
+)
 FLAG = re.compile(r"(is|has)([_ -]|[A-Z]).*")  # on the heading as it is written
 GUESS = "model's guess"  # marks the table of images to label next, which actune writes itself
 

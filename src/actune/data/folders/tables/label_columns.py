@@ -56,18 +56,24 @@ class LabelColumns:
             hot = (name for name, cell in cells if HOT.fullmatch(cell))
             # Roboflow has a column for images without a label.
             return one_of(name for name in hot if name.casefold() not in UNLABELLED_NAMES)
-        cell = cell_at(row, self.columns[0])
+        cell = cell_at(row, self.columns[0]) if self.columns else ""
         if LIST.fullmatch(cell):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return as_cell(ast.literal_eval(cell))
         return cell
 
 
-def find_label_columns(table: Structure, settings: FolderSettings, doubt: Callable[[str], None]) -> LabelColumns:
+def find_label_columns(
+    table: Structure, settings: FolderSettings, doubt: Callable[[str], None], groups: int | None = None
+) -> LabelColumns:
+    """`groups` is the column of the groups. If there is no other, the table has no labels."""
     header = table.header
     if settings.label_column:
         return LabelColumns([named_column(table.path, "label_column", settings.label_column, header)])
     profiles = _profile(table)
+    if list(profiles) == [groups]:
+        return LabelColumns([])
+    profiles = {column: profile for column, profile in profiles.items() if column != groups}
     titled = [i for i in profiles if cell_at(header, i)] or list(profiles)
     others = [i for i in titled if not headings.says(headings.BESIDE_LABEL, cell_at(header, i))] or titled
     known = [i for i, text in enumerate(header) if i != table.names and headings.says(headings.LABEL, text)]

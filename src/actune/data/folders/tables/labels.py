@@ -10,6 +10,7 @@ from pathlib import Path
 
 from actune.data.folders.tables import headings
 from actune.data.folders.tables.cells import NotText, Several, cell_at
+from actune.data.folders.tables.group_columns import find_group_column, likely_group_column, read_groups
 from actune.data.folders.tables.label_columns import LabelColumns, NotBinary, find_label_columns
 from actune.data.folders.tables.names import ImageIndex
 from actune.data.folders.tables.structure import Structure, find_structure
@@ -24,6 +25,8 @@ ONE_LABEL = "an image takes one label"
 class LabelTable:
     columns: str = ""  # those that were taken, in words
     labels: dict[str, str] = field(default_factory=dict)  # by the path of an image
+    groups: dict[str, str] = field(default_factory=dict)  # likewise
+    picked: set[str] = field(default_factory=set)  # the images that a model chose as hard cases
     without_file: list[tuple[str, str]] = field(default_factory=list)  # a name, and where it stands
     ambiguous: list[tuple[str, str]] = field(default_factory=list)  # a name, and why
     doubts: list[str] = field(default_factory=list)
@@ -32,13 +35,25 @@ class LabelTable:
 def read_labels(path: Path, images: Iterable[str], settings: FolderSettings) -> LabelTable:
     table, settings, index = LabelTable(), _settings_for(path, settings), ImageIndex(images)
     structure = find_structure(path, read_sheets(path, settings, table.doubts.append), index, settings)
-    columns = find_label_columns(structure, settings, table.doubts.append)
+    groups = find_group_column(structure, settings)
+    columns = find_label_columns(structure, settings, table.doubts.append, groups)
     titles = ", ".join(map(structure.title, columns.columns))
     where = f"one-hot labels from the columns {titles}" if columns.classes else f"labels from the column {titles}"
-    table.columns = f"names from the column {structure.title(structure.names)}, {where}"
+    table.columns = f"names from the column {structure.title(structure.names)}, {where if titles else 'no labels'}"
+    if groups is not None:
+        table.groups = read_groups(structure, groups, index)
+        table.columns += f", groups from the column {structure.title(groups)}"
+    elif (
+        not (settings.group_column or settings.group_pattern)
+        and (likely := likely_group_column(structure, columns)) is not None
+    ):
+        table.doubts.append(
+            f"the column {structure.title(likely)} looks like a group, such as a patient; if it is one, set "
+            "`group_column`, or the score will be too high"
+        )
 
     _read_rows(table, structure, columns, index, Path(settings.images).expanduser().resolve().name.lower())
-    if not table.labels:
+    if not table.labels and not table.groups:
         table.doubts.append("this table labels no image; is its label column filled in?")
     for column, text in enumerate(structure.header):
         if headings.says(headings.SPLIT, text) and column not in columns.columns:
@@ -51,6 +66,7 @@ def _read_rows(table: LabelTable, structure: Structure, columns: LabelColumns, i
     leads_here = any(index.folder_above(cell_at(row, structure.names)) == here for _, row in structure.body())
     labelled_in: dict[str, int] = {}
     unnamed: Counter[str] = Counter()
+    guesses = structure.header.index(headings.GUESS) if headings.GUESS in structure.header else None
 
     def note(faults: list[tuple[str, str]], name: str, text: str) -> None:
         if len(faults) < MOST_ROWS_NAMED:
@@ -78,6 +94,8 @@ def _read_rows(table: LabelTable, structure: Structure, columns: LabelColumns, i
             note(table.ambiguous, name, f"{where} labels it {label!r}, after {earlier}; {ONE_LABEL}")
         else:
             labelled_in[found[0]] = number
+            if guesses is not None and cell_at(row, guesses):
+                table.picked.add(found[0])
 
     joined = _joined_classes(set(table.labels.values()))
     for image in [image for image, label in table.labels.items() if label in joined]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from urllib.parse import quote, unquote
 
-from actune.data.folders.tables.cells import as_text
+from actune.data.folders.tables.cells import as_text, clean
 
 ESCAPED = "file:"
 UPLOAD = re.compile(r"(?:.*/)?[0-9a-f]{8}-([^/]+)")  # Label Studio puts eight digits before an uploaded file's name
@@ -21,6 +21,11 @@ def written_name(path: str) -> str:
     if path.isprintable() and path == path.strip() and not path.startswith((ESCAPED, "'")):
         return as_text(path)
     return ESCAPED + quote(path, errors="surrogateescape")
+
+
+def read_name(cell: str) -> str:
+    """The reverse of `written_name`."""
+    return unquote(cell.removeprefix(ESCAPED), errors="surrogateescape") if cell.startswith(ESCAPED) else clean(cell)
 
 
 class ImageIndex:
@@ -70,7 +75,7 @@ class ImageIndex:
     def _spellings(self, name: str) -> Iterator[str]:
         """The likeliest first."""
         if name.startswith(ESCAPED):
-            yield unquote(name.removeprefix(ESCAPED), errors="surrogateescape")
+            yield read_name(name)
         if link := LOCAL_FILE.fullmatch(name) or ADDRESS.fullmatch(name):
             yield unquote(link[1])
         yield name

@@ -1,0 +1,104 @@
+"""Whether the model's account of itself holds: its interval, its probabilities, its novelty and its suspect labels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+
+from actune.devices import tune_process
+from actune.evaluation.balanced import balanced_accuracy
+from actune.evaluation.calibration import calibration_error
+from actune.evaluation.contest import accuracy_interval
+from actune.procedures.adapt.finishing import fit_novelty
+from actune.procedures.adapt.labels import Labels
+from actune.procedures.adapt.study import Study
+from actune.procedures.adapt.suggesting import ONE_BY_CHANCE_IN, Suggester
+from actune.procedures.adapt.validation import FOLDS, Validation
+from actune.serving.inference import NOVEL_ABOVE
+from benchmarks.few_labels.accuracy import SHOTS
+from benchmarks.few_labels.datasets import DRAWS, Dataset, device, find_datasets, score_table
+from benchmarks.figures import Table
+from benchmarks.measuring import CORES
+
+LABELS, WRONG, LOOKED_AT = 200, 20, 30
+PAGE, LABELLED = 12, 50
+Record = tuple[str, float]
+
+
+def intervals(dataset: Dataset, study: Study) -> Iterator[Record]:
+    truth = dataset.truth[dataset.test]
+    for count in SHOTS:
+        for draw in range(DRAWS):
+            labels = dataset.draw(count, draw)
+            validation = Validation(study, Labels.plain(labels, dataset.classes))
+            probabilities = (
+                study.apply(study.fit(labels, dataset.classes, validation.scale), dataset.test).softmax(1).numpy()
+            )
+            yield f"Calibration error at {count}, %", 100 * calibration_error(probabilities, truth)
+            if estimate := validation.estimate():
+                score = balanced_accuracy(probabilities.argmax(1) == truth, truth)
+                yield (
+                    f"Intervals that hold the test score at {count}, %",
+                    100 * (estimate.low <= score <= estimate.high),
+                )
+                yield f"Their width at {count}, points", estimate.high - estimate.low
+                correct = validation.judged().correct[0]
+                fifths = [accuracy_interval(correct[start::FOLDS]) for start in range(FOLDS)]
+                yield (
+                    f"The width from a fifth of the labels at {count}",
+                    np.mean([high - low for _, low, high in fifths]),
+                )
+
+
+def novelty(dataset: Dataset, study: Study, others: list[Dataset]) -> Iterator[Record]:
+    labels = Labels.plain(dataset.draw(5, 0), dataset.classes)
+    measure = fit_novelty(study, labels, Validation(study, labels).groups)
+    for shown in [dataset, *others]:
+        novel = measure(torch.from_numpy(shown.features.clean(shown.test)).to(device()).float()) > NOVEL_ABOVE
+        yield (
+            "Own images flagged, %" if shown is dataset else "Other datasets' images flagged, %",
+            100 * float(novel.float().mean()),
+        )
+
+
+def suspects(dataset: Dataset, study: Study) -> Iterator[Record]:
+    for draw in range(DRAWS):
+        generator, count = np.random.default_rng(draw), len(dataset.classes)
+        labels = dataset.labels_of(rows := generator.permutation(dataset.train)[:LABELS])
+        labels[rows[:WRONG]] = (labels[rows[:WRONG]] + generator.integers(1, count, WRONG)) % count
+        found = Validation(study, Labels.plain(labels, dataset.classes)).suspects()
+        listed = found.rows[found.is_likely][:LOOKED_AT]
+        yield f"Wrong labels among the first {LOOKED_AT} suspects, %", 100 * np.isin(rows[:WRONG], listed).mean()
+
+
+def labelling(dataset: Dataset, study: Study) -> Iterator[Record]:
+    def accuracy(rows: np.ndarray) -> float:
+        return dataset.accuracy(study.logits(dataset.labels_of(rows), len(dataset.classes), dataset.test).argmax(1))
+
+    suggester, nothing = Suggester(study, dataset.train), np.zeros(0, int)
+    for draw in range(DRAWS):
+        generator, rows = np.random.default_rng(draw), nothing
+        suggester.by_chance = generator.integers(ONE_BY_CHANCE_IN, size=len(dataset.files)) == 0
+        while len(rows) < LABELLED:
+            rows = np.append(
+                rows, suggester.suggest(Labels.plain(dataset.labels_of(rows), dataset.classes), PAGE, nothing)[0]
+            )
+        yield f"Accuracy at {LABELLED} labels in the page's order, %", accuracy(rows[:LABELLED])
+        yield "The same in random order, %", accuracy(generator.permutation(dataset.train)[:LABELLED])
+
+
+def run() -> Table:
+    tune_process(CORES)
+    datasets, records = find_datasets(), []
+    for dataset in datasets:
+        study, others = dataset.study(), [other for other in datasets if other is not dataset]
+        found = [
+            *intervals(dataset, study),
+            *novelty(dataset, study, others),
+            *suspects(dataset, study),
+            *labelling(dataset, study),
+        ]
+        print(dataset.name, pd.DataFrame(found).groupby(0, sort=False).mean().round(1), flush=True)
+        records += [(check, dataset.name, value) for check, value in found]
+    return score_table(pd.DataFrame(records, columns=["Check", "dataset", "accuracy"]), ["Check"])

@@ -1,0 +1,221 @@
+"""The pipeline's classifier on frozen backbones, by scikit-learn's conventions."""
+
+import os
+import tempfile
+from collections import defaultdict
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from actune.api.images import to_numbers, to_squares
+from actune.data.blobs import BlobCache
+from actune.data.given import as_sequence
+from actune.data.imageset import UNLABELLED, StackedImages
+from actune.data.intensity import Window
+from actune.data.settings import Interval, Side
+from actune.devices import choose_device, inference_dtype
+from actune.errors import ActuneError
+from actune.models.adapted_store import StoredBackbone, save_adapted, store_backbone
+from actune.models.description import note_estimate, read_description
+from actune.models.settings import BackboneSettings
+from actune.models.store import load
+from actune.models.tapped.fetching import fetch_backbone
+from actune.models.tapped.opening import open_backbone
+from actune.procedures.adapt.finishing import finished_head
+from actune.procedures.adapt.labels import Labels
+from actune.procedures.adapt.study import Study, Unlabelled
+from actune.procedures.adapt.validation import Validation
+from actune.procedures.encode import Source, encode
+from actune.procedures.settings import OnBackbones
+from actune.progress import log
+from actune.schema import validate
+from actune.serving.inference import Outputs, run_on_all
+from actune.workflow.results.hashing import digest, hash_model
+
+STORED = ("model.json", "model.safetensors")
+
+
+class ClassifierSettings(OnBackbones):
+    image_size: Side | None = None  # by default the images' own, up to 224
+    intensity_window: Interval | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """ACT and UBGEAN on pretrained backbones: the model that the pipeline makes of the same images and labels.
+
+    The settings are `backbones`, `features` and `head`, as under `adapt` in params.yaml, and `image_size`,
+    `intensity_window` and `device`. Images are paths, PIL images or uint8 arrays.
+
+    Once fitted or loaded, it has `classes_`, and `estimate_` as in model.json.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+        self._checked()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(self._settings)
+
+    def set_params(self, **settings: Any) -> Self:
+        self._settings = type(self)(**self._settings | settings)._settings
+        return self
+
+    def fit(self, images: Any, labels: Any, groups: Any = None) -> Self:
+        """A label of None means unlabelled. Images of one group, such as a patient, share a fold of the estimate."""
+        settings, images = self._checked(), as_sequence(images)
+        values, classes = to_numbers(labels, len(images), "labels")
+        if len(classes) < 2:
+            raise ActuneError(f"A classifier needs labels of 2 classes, and these have {len(classes)}.")
+        families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
+        backbones = [_open(backbone) for backbone in settings.backbones]
+        window = Window(*settings.intensity_window) if settings.intensity_window else None
+        squares = to_squares(images, settings.image_size, window)
+        rows, known = _without_copies(squares.digests, values, families, list(map(str, classes)))
+
+        device = choose_device(settings.device)
+        recipe = [
+            settings.features.model_dump(exclude={"view_images"}),
+            str(inference_dtype(settings.features.precision, device)),
+        ]
+        sources = [
+            Source(digest([key, recipe]), stored.parts, stored.build, backbone.supporting)
+            for backbone, (key, stored) in zip(settings.backbones, backbones, strict=True)
+        ]
+        distinct = squares.images if len(rows) == len(images) else squares.images[rows]
+        features = encode(StackedImages(distinct), sources, settings.features, device, _encoded())[0]
+        study = Study(Unlabelled(features, np.arange(len(rows))), settings.head, device)
+        validation = Validation(study, known)
+        head, estimate = finished_head(study, known, validation.groups, validation.scale), validation.estimate()
+        with tempfile.TemporaryDirectory() as folder:
+            save_adapted([stored for _, stored in backbones], head, distinct.shape[1], Path(folder), squares.window)
+            note_estimate(asdict(estimate) if estimate else None, Path(folder))
+            self._adopt(Path(folder))
+        self.classes_ = classes
+        return self
+
+    def predict(self, images: Any) -> np.ndarray:
+        best = self.predict_proba(images).argmax(1)
+        return self.classes_[best]
+
+    def predict_proba(self, images: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        check_is_fitted(self)
+        if not len(self.classes_):
+            raise ActuneError("This model is an encoder without classes, so it cannot predict. Use `transform`.")
+        return self._apply(images).probabilities
+
+    def transform(self, images: Any) -> np.ndarray:
+        """The features that `actune embed` writes."""
+        check_is_fitted(self)
+        return self._apply(images).features
+
+    def score(self, images: Any, labels: Any, sample_weight: Any = None) -> float:
+        """The accuracy, from 0 to 1, on the images that have a label."""
+        images = as_sequence(images)
+        values, classes = to_numbers(labels, len(images), "labels")
+        if not len(rows := np.flatnonzero(values != UNLABELLED)):
+            raise ActuneError("No image has a label.")
+        # As text, which is what a loaded model's classes are.
+        predicted, truth = self.predict([images[row] for row in rows]), classes[values[rows]]
+        is_text = "U" in (predicted.dtype.kind, truth.dtype.kind)
+        correct = predicted.astype(str) == truth.astype(str) if is_text else predicted == truth
+        return float(np.average(correct, weights=None if sample_weight is None else np.asarray(sample_weight)[rows]))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """As the pipeline exports it: safetensors, ONNX and an MLflow model."""
+        from actune.serving.onnx_export import export_onnx  # these take seconds to import
+        from actune.workflow.tracking.client import describe_model
+
+        check_is_fitted(self)
+        if ((folder := Path(folder)) / "manifest.json").exists():
+            raise ActuneError(f"{folder} is a job's result, which only that job may replace. Choose another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as temporary:
+            for name, content in self._files.items():
+                Path(temporary, name).write_bytes(content)
+            draft, side = Path(temporary), self._model.input_size
+            export_onnx(
+                draft, torch.rand(2, 3, side, side, generator=torch.Generator().manual_seed(0)), draft / "model.onnx"
+            )
+            describe_model(draft)
+            files = sorted(draft.iterdir())
+            if not (folder / "model.json").exists() and (
+                taken := [f.name for f in files if (folder / f.name).exists()]
+            ):
+                raise ActuneError(
+                    f"{folder} holds no model, and its {taken[0]} would be replaced. Choose another folder."
+                )
+            for file in files:
+                file.replace(folder / file.name)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Any exported model. Its `classes_` are text."""
+        classifier = cls()
+        classifier._adopt(Path(folder))
+        return classifier
+
+    def _adopt(self, folder: Path) -> None:
+        self._model = load(folder)
+        self._files = {name: (folder / name).read_bytes() for name in STORED}
+        self.classes_, self.estimate_ = np.array(self._model.classes), read_description(folder).get("estimate")
+
+    def _apply(self, images: Any) -> Outputs:
+        return run_on_all(self._model.place(choose_device(self._checked().device)), as_sequence(images))
+
+    def _checked(self) -> ClassifierSettings:
+        values = dict(self._settings)
+        if (backbones := values.get("backbones")) is not None:
+            listed = backbones if isinstance(backbones, list | tuple) else [backbones]
+            values["backbones"] = [_as_name(each) for each in listed]
+        return validate(ClassifierSettings, values)
+
+
+def _as_name(backbone: Any) -> Any:
+    is_path = isinstance(backbone, os.PathLike) or (isinstance(backbone, str) and Path(backbone).exists())
+    return str(Path(backbone).resolve()) if is_path else backbone
+
+
+def _open(settings: BackboneSettings) -> tuple[str, StoredBackbone]:
+    """With a key for its weights and sizes."""
+    place = settings.path or fetch_backbone(settings.name).file
+    return digest([hash_model(place), settings.model_dump()]), store_backbone(
+        settings.name, open_backbone(settings, place)
+    )
+
+
+@cache
+def _encoded() -> BlobCache:
+    """Lasts as long as the process, so that a fit with further labels encodes nothing again."""
+    return BlobCache()
+
+
+def _without_copies(
+    digests: list[str], labels: np.ndarray, groups: np.ndarray | None, classes: list[str]
+) -> tuple[np.ndarray, Labels]:
+    """One row for each picture. It is unlabelled if its copies disagree."""
+    copies = defaultdict(list)
+    for row, picture in enumerate(digests):
+        copies[picture].append(row)
+    rows = np.array([same[0] for same in copies.values()])
+    given = [set(labels[same]) - {UNLABELLED} for same in copies.values()]
+    if len(rows) < len(digests):
+        disputed = sum(len(each) > 1 for each in given)
+        log.warning(
+            "%d duplicates are left out; %d pictures with several labels count as unlabelled",
+            len(digests) - len(rows),
+            disputed,
+        )
+    values = np.array([each.pop() if len(each) == 1 else UNLABELLED for each in given])
+    if missing := set(range(len(classes))) - set(values):
+        raise ActuneError(f"All images of the class {classes[min(missing)]!r} are in other classes too.")
+    if groups is not None:  # an image without one is a group of its own
+        groups = np.where(groups[rows] == UNLABELLED, len(digests) + rows, groups[rows])
+    return rows, Labels.plain(values, classes, groups)

@@ -1,0 +1,88 @@
+"""Refits the classifier in the background whenever the labels have changed, and keeps its latest advice."""
+
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from actune.data.folders.page_table import MODEL, PageTable
+from actune.data.imageset import UNLABELLED
+from actune.errors import ActuneError
+from actune.evaluation.estimates import Estimate
+from actune.labelling.book import Book
+from actune.procedures.adapt.labels import Labels
+from actune.procedures.adapt.study import Study
+from actune.procedures.adapt.suggesting import Suggester
+from actune.procedures.adapt.validation import Validation
+from actune.progress import log
+
+SECONDS_BETWEEN_LOOKS = 0.05
+SUGGESTED = 36  # more than a page, for those that are labelled before the next advice is there
+
+
+@dataclass(frozen=True)
+class Advice:
+    order: list[int] = field(default_factory=list)  # rows, the most useful first
+    guesses: dict[int, str] = field(default_factory=dict)
+    estimate: Estimate | None = None
+    suspects: dict[int, str] = field(
+        default_factory=dict
+    )  # the likeliest first, each with the class that it looks like
+    fitted_to: PageTable | None = None
+    failure: str = ""
+
+
+class Advisor:
+    def __init__(self, study: Study, paths: list[str], start: Labels, offered: np.ndarray, book: Book) -> None:
+        """`start` has the groups, and the picks of the user's own tables. Only the `offered` rows are used."""
+        self.study, self.paths, self.start, self.offered, self.book = study, paths, start, offered, book
+        self.suggester, self.advice = Suggester(study, offered), Advice()
+        self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_up, daemon=True)
+
+    def __enter__(self) -> "Advisor":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()  # torch aborts a process that ends while it computes
+
+    def refit(self, table: PageTable) -> None:
+        """The order first, since the user may be waiting for it."""
+        started = time.monotonic()
+        labels, skipped = self._labels(table)
+        order, guesses = self.suggester.suggest(labels, SUGGESTED, skipped)
+        named = {row: labels.classes[guess] for row, guess in guesses.items()}
+        self.advice = replace(self.advice, order=order, guesses=named, failure="")
+        self._judge(Validation(self.study, labels, repeats=1), table)
+        log.debug("refitted in %.2f s", time.monotonic() - started)
+
+    def _judge(self, validation: Validation, table: PageTable) -> None:
+        classes, suspects = validation.labels.classes, validation.suspects()
+        likely = zip(suspects.rows[suspects.is_likely].tolist(), suspects.guesses[suspects.is_likely], strict=True)
+        found = {row: classes[guess] for row, guess in likely}
+        self.advice = replace(self.advice, estimate=validation.estimate(), suspects=found, fitted_to=table)
+
+    def _keep_up(self) -> None:
+        table = None
+        while not self._stopping.wait(SECONDS_BETWEEN_LOOKS):
+            try:
+                if (table := self.book.table) is not self.advice.fitted_to:
+                    self.refit(table)
+            except Exception as error:  # labelling goes on, and the page says why the advice is old
+                if str(error) != self.advice.failure:
+                    log.warning("the refit failed: %s", error, exc_info=not isinstance(error, ActuneError))
+                self.advice = replace(self.advice, failure=str(error), fitted_to=table)
+
+    def _labels(self, table: PageTable) -> tuple[Labels, np.ndarray]:
+        """And the rows that were skipped."""
+        names = self.book.labels(table)
+        named = {row: names[self.paths[row]] for row in self.offered.tolist() if self.paths[row] in names}
+        numbers = {name: number for number, name in enumerate(sorted(set(named.values())))}
+        values = np.full(len(self.paths), UNLABELLED)
+        values[list(named)] = [numbers[name] for name in named.values()]
+        decisions = [table.decisions.get(path) for path in self.paths]
+        picked = self.start.picked | [bool(each and each.label and each.picked_by == MODEL) for each in decisions]
+        skipped = np.flatnonzero([bool(each and not each.label) for each in decisions])
+        return replace(self.start, values=values, classes=list(numbers), picked=picked), skipped

@@ -1,0 +1,296 @@
+// A key shows its effect at once, and its request follows in order. Names and labels only ever become textContent.
+"use strict";
+
+const KEYS = "1234567890";
+const MILLISECONDS_BETWEEN_POLLS = 700;
+const NOTHING_LEFT = {
+  next: "Every image has a label, or was skipped.",
+  suspects: "No label looks wrong.",
+  skipped: "No image was skipped.",
+};
+
+const $ = (selector, within = document) => within.querySelector(selector);
+const steps = JSON.parse(sessionStorage.getItem("steps") ?? "[]"); // to undo: this tab's own, with the page as it was
+let view = "next";
+let cards = [];
+let current = 0;
+let classes = [];
+let requests = Promise.resolve();
+let unsaved = 0;
+let changes = 0;
+
+// ---- The server
+
+class Refusal extends Error {}
+
+async function ask(address, body) {
+  const sending = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), keepalive: true };
+  const response = await fetch(address, body ? sending : {});
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Refusal(answer.error ?? `The server answered ${response.status}.`);
+  return answer;
+}
+
+// Waits for a server that is gone, so that what was typed meanwhile is saved once it is back on this port.
+async function askUntilAnswered(address, body) {
+  for (;;) {
+    try {
+      const answer = await ask(address, body);
+      showError("");
+      return answer;
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      showError(`The server does not answer. Keep this tab open, and run: actune label --port ${location.port}`);
+      await pause(1000);
+    }
+  }
+}
+
+function inTurn(work) {
+  unsaved += 1;
+  changes += 1;
+  showSaving();
+  requests = requests
+    .then(work)
+    .catch((error) => showError(error.message))
+    .then(() => {
+      unsaved -= 1;
+      showSaving();
+      if (!unsaved) refresh();
+    });
+}
+
+async function change(address, body, before) {
+  steps.push({ step: (await askUntilAnswered(address, body)).undo, ...before });
+  keepSteps();
+}
+
+function keepSteps() {
+  steps.splice(0, steps.length - 100);
+  sessionStorage.setItem("steps", JSON.stringify(steps));
+}
+
+async function loadPage() {
+  cards = await ask(`api/page?view=${view}`);
+  current = 0;
+  showCards();
+}
+
+async function refresh() {
+  const asked = changes;
+  const state = await ask(`api/state?shown=${cards.map((card) => card.id)}`).catch(() => null);
+  if (!state || unsaved || asked !== changes) return;
+  const names = state.classes.map((each) => each.name);
+  for (const fresh of state.cards) {
+    const card = cards.find((each) => each.id === fresh.id);
+    // A guess does not change under the eyes of someone who is about to accept it.
+    if (!names.includes(card.guess)) card.guess = fresh.guess;
+    if (view !== "suspects" && fresh.label) card.done = true;
+    card.label = fresh.label;
+  }
+  showState(state);
+  showCards();
+  const hasNews = view !== "next" && state[view] > 0;
+  if (!cards.length && hasNews) inTurn(loadPage);
+}
+
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// ---- What the user does
+
+const snapshot = () => structuredClone({ view, cards, current });
+
+// `chosen` pairs cards with their labels. An empty one skips, or keeps a suspect label.
+function decide(chosen) {
+  if (!chosen.length) return;
+  const before = snapshot();
+  const body = { labels: Object.fromEntries(chosen.map(([card, label]) => [card.id, label])), checked: view === "suspects" };
+  for (const [card, label] of chosen) Object.assign(card, { label: label || card.label, done: true });
+  inTurn(() =>
+    change("api/labels", body, before).catch((error) => {
+      for (const [card] of chosen) card.done = false;
+      throw error;
+    }),
+  );
+  const order = cards.map((_, offset) => (current + offset) % cards.length);
+  current = order.find((place) => !cards[place].done) ?? -1;
+  if (current < 0) inTurn(() => (cards.every((card) => card.done) ? loadPage() : (current = 0)));
+  showCards();
+  scrollToCurrent();
+}
+
+function labelCurrent(label) {
+  if (cards[current] && label !== undefined && label !== null) decide([[cards[current], label]]);
+}
+
+const actions = {
+  "accept-page": () => view !== "suspects" && decide(cards.filter((card) => card.guess && !card.done).map((card) => [card, card.guess])),
+  accept: () => labelCurrent(cards[current]?.guess),
+  skip: () => labelCurrent(""),
+  enlarge: () => ($("#large").open ? $("#large").close() : cards[current] && ($("#large").showModal(), showCards())),
+  undo: () =>
+    inTurn(async () => {
+      const last = steps.pop();
+      if (!last) return;
+      keepSteps();
+      await askUntilAnswered("api/undo", { step: last.step });
+      ({ view, cards, current } = last);
+      showCards();
+    }),
+};
+const LETTERS = { a: "accept-page", g: "accept", s: "skip", u: "undo", e: "enlarge" };
+
+function move(by) {
+  current = Math.max(0, Math.min(cards.length - 1, current + by));
+  showCards();
+  scrollToCurrent();
+}
+
+function rename(old) {
+  const name = prompt("The class's new name:", old)?.trim();
+  if (!name || name === old) return;
+  if (classes.includes(name) && !confirm(`Merge ${old} into ${name}?`)) return;
+  const before = snapshot();
+  inTurn(() => change("api/rename", { old, new: name }, before));
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.target.matches("input")) return event.key === "Escape" && event.target.blur();
+  const across = getComputedStyle($("#cards")).gridTemplateColumns.split(" ").length;
+  const arrows = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across };
+  const key = event.key.toLowerCase();
+  if ((event.ctrlKey || event.metaKey) && key === "z") actions.undo();
+  else if (event.ctrlKey || event.metaKey || event.altKey) return;
+  else if (event.key in arrows) move(arrows[event.key]);
+  else if (event.repeat) return; // a key that is held would label images unseen
+  else if (key.length === 1 && KEYS.includes(key)) labelCurrent(classes[KEYS.indexOf(key)]);
+  else if (key in LETTERS) actions[LETTERS[key]]();
+  else if (key === "/") $("#class-name").focus();
+  else return;
+  event.preventDefault();
+});
+
+$("#add-class").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const name = $("#class-name").value.trim();
+  const before = snapshot();
+  $("#class-name").value = "";
+  $("#class-name").blur();
+  if (classes.includes(name)) return labelCurrent(name);
+  classes.push(name); // its key works at once
+  inTurn(() => change("api/classes", { name }, before));
+});
+
+for (const [id, action] of Object.entries(actions)) $(`#${id}`).addEventListener("click", action);
+for (const button of document.querySelectorAll("[data-view]")) {
+  button.addEventListener("click", () =>
+    inTurn(() => {
+      view = button.dataset.view;
+      return loadPage();
+    }),
+  );
+}
+$("#large").addEventListener("click", () => $("#large").close());
+addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+// ---- What the page shows
+
+// Keeps the elements that are there, so that no image loads again and no click is lost.
+function fill(parent, template, count, prepare) {
+  while (parent.children.length > count) parent.lastElementChild.remove();
+  while (parent.children.length < count) {
+    const element = $(template).content.firstElementChild.cloneNode(true);
+    prepare(element, parent.children.length);
+    parent.append(element);
+  }
+  return [...parent.children];
+}
+
+function showImage(image, address) {
+  if (image.getAttribute("src") === address) return;
+  const fresh = Object.assign(new Image(), { src: address, alt: "" }); // the old one would show until this has loaded
+  image.replaceWith(fresh);
+}
+
+function caption(card) {
+  if (card.done) return card.label ? `✓ ${card.label}` : "skipped";
+  if (view === "suspects") return `${card.label} → ${card.guess}?`;
+  return card.guess ? `${card.guess}?` : "";
+}
+
+function showCards() {
+  const figures = fill($("#cards"), "#card", cards.length, (figure, place) => {
+    figure.addEventListener("click", () => move(place - current));
+    figure.addEventListener("dblclick", actions.enlarge);
+  });
+  cards.forEach((card, place) => {
+    const figure = figures[place];
+    figure.classList.toggle("current", place === current);
+    figure.classList.toggle("done", Boolean(card.done));
+    showImage($("img", figure), `images/${card.id}`);
+    $(".random", figure).hidden = !card.random || view === "suspects";
+    $("b", figure).textContent = $("b", figure).title = caption(card);
+    $(".aside", figure).textContent = $(".aside", figure).title = card.name;
+  });
+  if ($("#large").open && cards[current]) {
+    showImage($("#large img"), `images/${cards[current].id}?large=true`);
+    $("#large p").textContent = `${cards[current].name}  ${caption(cards[current])}`;
+  }
+  for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = button.dataset.view === view;
+  $("#empty").hidden = cards.length > 0;
+  $("#empty").textContent = NOTHING_LEFT[view];
+  $("#skip span").textContent = view === "suspects" ? "Keep its label" : "Skip";
+  $("#accept").disabled = !cards[current]?.guess;
+  $("#accept-page").disabled = view === "suspects" || !cards.some((card) => card.guess && !card.done);
+}
+
+function scrollToCurrent() {
+  $("figure.current")?.scrollIntoView({ block: "nearest" });
+}
+
+function showState(state) {
+  const names = state.classes.map((each) => each.name);
+  if (JSON.stringify(names) !== JSON.stringify([...$("#class-names").options].map((option) => option.value))) {
+    $("#class-names").replaceChildren(...names.map((name) => new Option("", name)));
+  }
+  classes = names;
+  const items = fill($("#classes"), "#class", classes.length, (item, place) => {
+    $("kbd", item).textContent = KEYS[place] ?? "";
+    $(".choose", item).addEventListener("click", () => labelCurrent(classes[place]));
+    $(".rename", item).addEventListener("click", () => rename(classes[place]));
+  });
+  state.classes.forEach(({ name, count }, place) => {
+    $("span", items[place]).textContent = name;
+    $("i", items[place]).textContent = count;
+  });
+
+  const { estimate } = state;
+  const waiting = classes.length < 2 ? "Add the classes that you see, and label these images." : "Too few labels for an estimate yet.";
+  $("#estimate").textContent = estimate
+    ? `Balanced accuracy: ${Math.round(estimate.balanced_accuracy)}% (${Math.round(estimate.low)} to ${Math.round(estimate.high)})`
+    : waiting;
+  $("#progress").textContent = [
+    `${state.labelled} of ${state.images} images have a label.`,
+    estimate && `The estimate rests on ${estimate.images} that the model did not pick.`,
+    state.failure ? `The refit failed: ${state.failure}` : state.refitting && "Refitting…",
+  ].filter(Boolean).join(" ");
+  $("#suspects").textContent = state.suspects || "";
+  $("#skipped").textContent = state.skipped || "";
+}
+
+function showSaving() {
+  $("#saved").textContent = unsaved ? "Saving…" : $("#error").hidden ? "All saved" : "";
+}
+
+function showError(message) {
+  $("#error").textContent = message;
+  $("#error").hidden = !message;
+}
+
+inTurn(loadPage);
+(async () => {
+  for (;;) {
+    await pause(MILLISECONDS_BETWEEN_POLLS);
+    await refresh();
+  }
+})();

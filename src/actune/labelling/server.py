@@ -1,0 +1,95 @@
+"""The page's routes, and the guard that keeps other sites away from them."""
+
+import json
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import Body, FastAPI, Request
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import FileResponse, JSONResponse, Response
+
+from actune.data.decode import UnreadableImage
+from actune.errors import ActuneError
+from actune.labelling.session import Session
+
+FILES = Path(__file__).with_name("page")
+SMALL, LARGE = 360, 1600
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+Text = Annotated[str, Body(embed=True)]
+
+
+class AnyText(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()  # escaped, since a folder's name need not be valid text
+
+
+def make_app(session: Session) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.middleware("http")(_refuse_other_sites)
+    # Another site may point its own name at this machine.
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"], www_redirect=False)
+    app.add_exception_handler(ActuneError, lambda _, error: AnyText({"error": str(error)}, 409))
+    app.add_exception_handler(OSError, lambda _, error: AnyText({"error": f"It was not saved: {error}"}, 507))
+
+    for address, name in {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}.items():
+        app.get(address)(_sender(FILES / name))
+
+    @app.get("/images/{name}")
+    def image(name: str, large: bool = False) -> Response:
+        try:
+            picture = session.picture(name, LARGE if large else SMALL)
+        except (KeyError, UnreadableImage):
+            return AnyText({"error": "The dataset has no such image."}, 404)
+        return Response(picture, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
+
+    @app.get("/api/state")
+    def state(shown: str = "") -> Response:
+        return AnyText(session.state(shown.split(",")))
+
+    @app.get("/api/page")
+    def page(view: Literal["next", "suspects", "skipped"] = "next") -> Response:
+        return AnyText(session.page(view))
+
+    @app.post("/api/labels")
+    def labels(labels: Annotated[dict[str, str], Body()], checked: Annotated[bool, Body()] = False) -> Response:
+        return AnyText({"undo": session.decide(labels, checked)})
+
+    @app.post("/api/classes")
+    def add_class(name: Text) -> Response:
+        return AnyText({"undo": session.book.add_class(name)})
+
+    @app.post("/api/rename")
+    def rename_class(old: Text, new: Text) -> Response:
+        return AnyText({"undo": session.book.rename_class(old, new)})
+
+    @app.post("/api/undo")
+    def undo(step: Text) -> Response:
+        session.book.undo(step)
+        return AnyText({})
+
+    return app
+
+
+def _sender(file: Path) -> Callable[[], Response]:
+    return lambda: FileResponse(file)
+
+
+async def _refuse_other_sites(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    headers, own = request.headers, f"http://{request.headers.get('host')}"
+    is_link_to_page = (
+        request.method == "GET" and request.url.path == "/" and headers.get("sec-fetch-dest") == "document"
+    )
+    is_foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not is_link_to_page
+    # A form on another site cannot send JSON, whatever else its browser says.
+    is_form = request.method == "POST" and headers.get("content-type") != "application/json"
+    if is_foreign or is_form or headers.get("origin", own) != own:
+        return AnyText({"error": "Only the labelling page itself may ask this."}, 403)
+    response = await answer(request)
+    response.headers.update(HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response

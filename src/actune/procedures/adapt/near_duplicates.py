@@ -1,0 +1,67 @@
+"""Finding shots of one thing: sets of images that are much nearer to each other than to any other image.
+
+No fixed distance will do, since two blood cells are more alike than two shots of one flower. The features are partly
+whitened first, which mutes what a whole class shares and brings out what only one picture has.
+"""
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+from sklearn.cluster import MiniBatchKMeans
+from torch import Tensor
+from torch.nn import functional as F
+
+from actune.data.featureset import FeatureSet
+from actune.procedures.adapt.embedded_rows import runs
+from actune.procedures.adapt.embedding import Components
+
+GAP = 0.7  # the longest link within a set, against the shortest one out of it
+LARGEST_SHARE = 0.15  # of the images; a larger set may well be a class
+ALWAYS_WITHIN = 0.05  # as a cosine distance
+COMPARED_AT_ONCE = 5000
+
+
+def find_near_duplicates(features: FeatureSet, components: Components, rows: np.ndarray) -> np.ndarray:
+    """A group for every row of the features. Those that are not among `rows` are alone in theirs."""
+    groups, rows = np.arange(len(features)), features.by_content(rows)
+    embedded = _embed(features, components, rows)
+    for block in _blocks(embedded):
+        groups[rows[block]] = rows[block][_leaders(embedded[block], LARGEST_SHARE * len(rows))]
+    return groups
+
+
+def _embed(features: FeatureSet, components: Components, rows: np.ndarray) -> Tensor:
+    basis, views = components.reduced["all"]
+    covariance = views[:2].flatten(0, 1).T.cov().double().reshape(basis.shape[1], -1)
+    covariance.diagonal().add_(covariance.diagonal().mean().clamp(min=1e-9))
+    mapping = basis @ torch.linalg.inv(torch.linalg.cholesky(covariance)).T.float()
+    clean = (torch.from_numpy(features.clean(run)).to(mapping) for run in runs(rows))
+    return torch.cat([F.normalize((values - components.mean) @ mapping).cpu() for values in clean])
+
+
+def _blocks(embedded: Tensor) -> list[np.ndarray]:
+    """Of images that are alike, so that not all pairs of a large dataset need be compared."""
+    if len(embedded) <= COMPARED_AT_ONCE:
+        return [np.arange(len(embedded))]
+    clusters = MiniBatchKMeans(2 * len(embedded) // COMPARED_AT_ONCE, random_state=0).fit_predict(embedded.numpy())
+    members = (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters))
+    return [block for places in members for block in np.array_split(places, 1 + len(places) // COMPARED_AT_ONCE)]
+
+
+def _leaders(embedded: Tensor, largest: float) -> np.ndarray:
+    """For each image, the first of its set."""
+    count = len(embedded)
+    if count < 2:
+        return np.arange(count)
+    merges = linkage(squareform((1 - embedded @ embedded.T).relu().numpy(), checks=False), "single")
+    # From the root down: the first node that is a set takes in all below it.
+    sets = np.full(2 * count - 1, -1)
+    for parent in reversed(range(count, 2 * count - 1)):
+        *children, way_out, _ = merges[parent - count]
+        for child in map(int, children):
+            longest, size = merges[child - count, 2:] if child >= count else (0, 1)
+            is_set = size == 1 or (size <= largest and (longest < ALWAYS_WITHIN or longest < GAP * way_out))
+            sets[child] = sets[parent] if sets[parent] >= 0 else child if is_set else -1
+    _, first, inverse = np.unique(sets[:count], return_index=True, return_inverse=True)
+    return first[inverse]
