@@ -11,6 +11,7 @@ MODULES = {
     "few-label-checks": "few_labels.checks",
     "few-label-time": "few_labels.timing",
     "few-label-trust": "few_labels.trust",
+    "page": "few_labels.page",
     "tuning": "few_labels.tuning",
     "encoding": "few_labels.encoding",
 }

@@ -4,54 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from actune.data.featureset import Encoded, FeatureSet, Part
-from actune.data.imageset import UNLABELLED
-from actune.data.splits import per_class_sample
 from actune.data.views.kinds import KINDS
 from actune.errors import ActuneError
-from actune.evaluation.balanced import balanced_accuracy, balanced_interval
+from actune.evaluation.balanced import balanced_interval
 from actune.evaluation.contest import Candidate, accuracy_interval, keep_or_replace
-from actune.procedures.adapt.study import DEFAULT, PROBE, VARIANTS, Study, Unlabelled
-from actune.procedures.settings import HeadSettings
+from actune.losses.linear_ubgean import ubgean_gradient
+from actune.losses.ubgean import label_distance, view_distance
+from actune.procedures.adapt.study import DEFAULT, PROBE, VARIANTS
 
-WIDTH, TESTED = 48, 600
-PARTS = [Part(WIDTH // 2), Part(WIDTH // 2, last=True, main=True)]
-
-
-class World:
-    """The class sets a few directions. Louder ones are nuisances, which each view draws anew.
-
-    The views of the kinds that are `harmful` show a random class.
-    """
-
-    def __init__(self, counts, signal=1.5, nuisance=2.0, harmful=(), **head):
-        generator = np.random.default_rng(0)
-        self.classes = list(map(str, range(len(counts))))
-        train = np.repeat(range(len(counts)), counts)
-        self.truth = np.concatenate([train, np.arange(TESTED) % len(counts)])
-        self.train, self.test = np.split(np.arange(len(self.truth)), [len(train)])
-        shape = (1 + len(KINDS), len(self.truth), WIDTH)
-        values = 0.3 * generator.normal(size=shape[1:]) + 0.1 * generator.normal(size=shape)
-        values[..., 8:24] += nuisance * generator.normal(size=(*shape[:2], 16))
-        for view, kind in zip(values, [None, *KINDS], strict=True):
-            view[np.arange(len(view)), generator.permutation(self.truth) if kind in harmful else self.truth] += signal
-        values = (values @ np.linalg.qr(generator.normal(size=(WIDTH, WIDTH)))[0]).astype(np.float16)
-        encoded = Encoded("made up", PARTS, values[0], values[1:].swapaxes(0, 1))
-        keys = generator.integers(256, size=(len(self.truth), 16), dtype=np.uint8)
-        features = FeatureSet(keys, np.arange(len(self.truth)), [encoded])
-        self.study = Study(Unlabelled(features, self.train), HeadSettings(**head), torch.device("cpu"))
-
-    def labels(self, shots=None, rows=None):
-        rows = per_class_sample(self.truth[self.train], shots, 0) if rows is None else rows
-        labels = np.full(len(self.truth), UNLABELLED)
-        labels[rows] = self.truth[rows]
-        return labels
-
-    def predict(self, labels, name=DEFAULT):
-        return self.study.predict(name, labels, self.classes, self.test)
-
-    def score(self, labels, name=DEFAULT):
-        return balanced_accuracy(self.predict(labels, name) == self.truth[self.test], self.truth[self.test])
+from worlds import World
 
 
 @pytest.mark.parametrize("shots", [1, 2, 5])
@@ -81,6 +42,22 @@ def test_a_rare_class_is_found_unless_the_user_wants_the_labels_shares():
 def test_more_labels_of_the_common_class_do_not_lower_the_balanced_accuracy():
     world = World([300, 300], signal=0.5)
     assert world.score(world.labels(rows=np.r_[:196, 300:304])) >= world.score(world.labels(rows=np.r_[:4, 300:304]))
+
+
+def test_a_class_that_makes_up_most_images_is_not_cut_in_two():
+    world = World([440, 60], nuisance=0.3)
+    assert world.score(world.labels(4)) > 97
+
+
+def test_the_closed_form_is_the_gradient_of_ubgeans_two_terms():
+    weight = torch.randn(3, 5, dtype=torch.float64, requires_grad=True)
+    labelled, pool = torch.randn(4, 6, 5).double(), torch.randn(4, 9, 5).double()
+    labels, weights = torch.arange(6) % 3, torch.rand(6).double()
+    guesses = (pool @ weight.T).softmax(-1)
+    loss = (label_distance((labelled @ weight.T).softmax(-1), labels) * weights).mean()
+    (loss + 0.7 * view_distance(guesses[1:], guesses[0]).mean()).backward()
+    targets = torch.nn.functional.one_hot(labels).T * weights
+    torch.testing.assert_close(ubgean_gradient(weight.detach(), labelled, targets, pool, 0.7), weight.grad)
 
 
 def test_the_501st_label_changes_next_to_nothing():

@@ -52,16 +52,11 @@ def guided(tmp_path_factory):
 def test_the_guide_ends_in_a_verdict_and_a_report(guided):
     root, printed = guided
     assert "out of reach" in printed and re.search(
-        r"Use ACT and UBGEAN .* is 100% on 3 test images \(95% inter", printed
+        r"Use ACT and UBGEAN .* is 100% by cross-validation over 21 labels \(95% inter", printed
     )
     page = (root / "results/images/tables/report.html").read_text()
-    sections = [
-        "Use ",
-        "before the refit",
-        "by class",
-        "Confusion matrix",
-        "mapped by their features",
-    ]
+    sections = ["Use ", "32 × 32 pixels", "more labels help", "by class", "least certain", "Confusion matrix"]
+    sections += ["each paper added", "mapped by their features", "<details>", "On pretrained backbones"]
     assert sorted(sections, key=page.index) == sections
     assert "<b>green" not in page and "&lt;b&gt;green &amp; $5_%|" in page
     assert r"green \& \$5\_\%" in (root / "results/images/tables/per_class.tex").read_text()

@@ -64,7 +64,7 @@ class Learner:
             if classifier == "templates":
                 weight = _templates(views, examples, len(classes))
             else:
-                centre = _centre(views, examples, len(classes))
+                centre = _centre(views, examples, embedded_pool[number, 0], len(classes))
                 weight = _ridge_start(views - centre, examples, len(classes))
                 if share and branch.kinds:
                     unlabelled = embedded_pool[number, branch.views].sub_(centre)
@@ -135,15 +135,18 @@ def weigh_branches(examples: Examples, priors: Tensor, classes: int) -> Tensor:
     return shares / shares.sum()
 
 
-def _centre(views: Tensor, examples: Examples, classes: int) -> Tensor:
-    """The middle between the classes, as far as there are labels enough to find it.
+def _centre(views: Tensor, examples: Examples, pool: Tensor, classes: int) -> Tensor:
+    """The middle between the classes, as far as there are labels enough to find it. `pool` has clean images.
 
     The embedding's own centre lies inside a class that makes up most of the images, and a cosine classifier through
-    that point would cut the class in two.
+    that point would cut the class in two. A few labels place a class badly, so the images that it draws in count too.
     """
     labels_per_class = len(examples.weights) ** 2 / examples.weights.square().sum() / classes
     trust = ((labels_per_class - 1) / (LABELS_TO_CENTRE - 1)).clamp(0, 1)
-    return trust * (examples.weights @ views.mean(0)) / len(examples.weights)
+    rough = examples.weights @ views.mean(0) / len(examples.weights)
+    guesses = ((pool - rough) @ _ridge_start(views - rough, examples, classes)).argmax(1)
+    members = F.one_hot(torch.cat([examples.labels, guesses]), classes).float()
+    return trust * (members / members.sum(0).clamp(min=1)).mean(1) @ torch.cat([views[0], pool])
 
 
 def _normal_equations(views: Tensor, examples: Examples, classes: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,0 +1,116 @@
+"""What the classifier says of itself: its estimate, probabilities, suspect labels and suggestions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from actune.evaluation.balanced import balanced_gain, balanced_interval
+from actune.evaluation.calibration import USUAL_SCALE, calibration_error, fit_scale, leaving_to_a_person
+from actune.procedures.adapt import near_duplicates
+from actune.procedures.adapt.findings import examine
+from actune.procedures.adapt.labels import Labels
+from actune.procedures.adapt.suggesting import Suggester
+from actune.procedures.adapt.validation import Validation
+
+from worlds import World
+
+NONE = np.zeros(0, int)
+
+
+def validation(world, labels, groups=None, **changes):
+    return Validation(world.study, replace(Labels.plain(labels, world.classes, groups), **changes), repeats=1)
+
+
+def test_the_estimate_rests_on_all_labels_holds_the_truth_and_narrows():
+    world, widths = World([100] * 3, signal=0.7), []
+    for shots in (8, 40):
+        estimate = validation(world, world.labels(shots)).estimate()
+        assert estimate.images == 3 * shots and estimate.low < world.score(world.labels(shots)) < estimate.high
+        widths.append(estimate.high - estimate.low)
+    assert widths[1] < 0.7 * widths[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "judged"), [([0, 50, 100], None), ([0, 1, 2, 3, 4, 5, 6, 50], None), ([0, 1, 2, 50, 51, 52, 100], 6)]
+)
+def test_a_class_with_one_label_is_learnt_but_not_judged(rows, judged):
+    world = World([50] * 3)
+    found = validation(world, world.labels(rows=rows))
+    assert getattr(found.estimate(), "images", None) == judged and found.scale > 0
+    assert ("found_gains" in examine(found)) == bool(judged)
+
+
+def test_forty_patients_with_arbitrary_labels_score_as_chance_does(monkeypatch):
+    world = World([240, 0], signal=0, nuisance=0, shots=6)
+    patients = np.arange(len(world.truth)) // 6
+    labels = np.where(patients < 40, patients % 2, -1)
+    assert validation(world, labels, np.arange(len(labels))).estimate().low > 80  # the mistake to be avoided
+    for groups in (patients, None):
+        estimate = validation(world, labels, groups).estimate()
+        assert estimate.low < 50 < estimate.high and estimate.high - estimate.low > 25
+
+    monkeypatch.setattr(near_duplicates, "COMPARED_AT_ONCE", 200)  # as in a large dataset
+    found = near_duplicates.find_near_duplicates(world.study.target.features, world.study._components, world.train)
+    sets = set(zip(found[:240], patients[:240], strict=True))
+    assert len(sets) == len(set(found[:240])) < 48  # none mixes patients, and the blocks' borders cut few
+
+
+def test_distinct_images_of_a_tight_class_are_no_near_duplicates():
+    world = World([30] * 8, signal=3)
+    assert len(np.unique(world.study.near_duplicates(world.train)[world.train])) > 230
+
+
+def test_labels_that_a_model_picked_are_learnt_but_not_judged_until_all_are_labelled():
+    world = World([40] * 2)
+    picked = np.arange(len(world.truth)) % 4 > 0
+    some = world.labels(rows=np.r_[:20, 40:60])
+    assert validation(world, some, picked=picked).estimate().images == 10
+    assert validation(world, world.labels(), picked=picked).estimate().images == 80
+
+
+def test_wrong_labels_lead_the_suspects_and_the_findings_show_acts_gain():
+    world = World([100] * 4, signal=1.2)
+    labels = world.labels(15)
+    wrong = np.flatnonzero(labels >= 0)[::12]
+    labels[wrong] = (labels[wrong] + 1) % 4
+    found = examine(validation(world, labels))
+    assert set(found["found_suspects"][: len(wrong) + 2]) >= set(wrong)
+    assert found["found_suspect_guesses"][0] == world.truth[found["found_suspects"][0]]
+    assert found["found_curve"][:, 0].tolist() == [12, 24, 48]
+    assert examine(validation(world, world.labels(2)))["found_gains"][0, 0] > 0
+
+
+def test_the_scale_calibrates_and_few_images_leave_it_near_the_usual():
+    generator = np.random.default_rng(0)
+    logits = 2 * generator.normal(size=(4000, 4))
+    truth = (logits + generator.gumbel(size=logits.shape)).argmax(1)
+    assert fit_scale(3 * logits[None], truth) == pytest.approx(1 / 3, rel=0.08)
+    assert calibration_error(softmax(logits, 1), truth) < 0.03 < 0.15 < calibration_error(softmax(3 * logits, 1), truth)
+    assert USUAL_SCALE <= fit_scale(5 * np.eye(4)[None], np.arange(4)) < 1.2 * USUAL_SCALE
+    probabilities = np.array([[0.6, 0.4], [0.9, 0.1], [0.2, 0.8], [0.3, 0.7]])
+    assert leaving_to_a_person(probabilities, np.array([1, 0, 1, 1]), 0.25) == (0.7, 100)
+
+
+def test_copies_of_an_image_do_not_narrow_an_interval():
+    correct, labels = np.arange(60) < 45, np.arange(60) % 2
+    alone = balanced_interval(correct, labels)
+    assert balanced_interval(correct.repeat(5), labels.repeat(5), np.arange(60).repeat(5)) == pytest.approx(
+        alone, abs=0.5
+    )
+    gain = balanced_gain(correct, correct, labels, np.arange(60))
+    assert gain.low < gain.value == 0 < gain.high
+
+
+def test_the_first_suggestions_reach_a_small_class_and_every_fourth_is_by_chance():
+    world = World([150, 150, 150, 15], signal=2.5)
+    suggester = Suggester(world.study, world.train)
+    order, guesses = suggester.suggest(Labels.plain(world.labels(rows=NONE), []), 24, NONE)
+    assert not guesses and len(set(order)) == 24 and set(world.truth[order[:12]]) == {0, 1, 2, 3}
+    assert suggester.by_chance[order].tolist() == [False, False, False, True] * 6
+
+    labels, skipped = Labels.plain(world.labels(rows=order[:20]), world.classes), np.array(order[20:])
+    following, guesses = suggester.suggest(labels, 1000, skipped)
+    assert sorted(following + order) == world.train.tolist()
+    assert np.mean([guesses[row] == world.truth[row] for row in following]) > 0.9

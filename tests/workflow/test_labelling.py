@@ -1,0 +1,175 @@
+"""`actune label`, in a real browser. The images are tinted red, green or blue by their number."""
+
+import csv
+import json
+import re
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
+
+import actune
+from actune.data.folders.page_table import Decision, read_page_table
+from actune.errors import ActuneError
+from actune.labelling.book import Book
+from actune.workflow.scaffold.for_images import create_for_images
+from actune.workflow.scaffold.own_images import folder_settings
+
+from backbones import save_timm_file
+from helpers import SNAKEMAKE, command, edit_params, free_port, listening, started, wait_until
+from samples import CLASSES, picture, write_photos
+
+TABLE = "data/labels/images.csv"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("there is no Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def make_workspace(home, labelled):
+    write_photos(home, count=60, labelled=labelled)
+    folder = folder_settings(home / "photos", [home / "labels.csv"] if labelled else [], None)
+    create_for_images(root := home / "work", folder, None, [str(save_timm_file(home))], None)
+    edit_params(root, {"runtime.threads": 1})
+    return root
+
+
+@contextmanager
+def serving(root, port):
+    with started(root, "actune", "label", "--no-browser", "--port", str(port)) as server:
+        wait_until(lambda: "http://" in server.printed() and listening(port), server)
+        yield re.search(r"http://\S+", server.printed())[0]
+        assert "Traceback" not in server.printed()
+
+
+def open_tab(browser, address):
+    tab = browser.new_page()
+    tab.goto(address)
+    expect(tab.locator("figure.current")).to_be_visible()
+    return tab
+
+
+def true_class(name):
+    return int(re.search(r"\d+", name)[0]) % 3
+
+
+def label_current(tab):
+    name = tab.locator("figure.current .aside").text_content()
+    tab.keyboard.press(str(1 + true_class(name)))
+    return name
+
+
+def saved(tab, root):
+    expect(tab.locator("#saved")).to_have_text("All saved")
+    return {path: decision.label for path, decision in read_page_table(root / TABLE).decisions.items()}
+
+
+def test_from_no_labels_to_an_exported_model_through_a_reload_two_tabs_and_a_kill(tmp_path, browser):
+    root, port = make_workspace(tmp_path, labelled=0), free_port()
+    with serving(root, port) as address:
+        tab = open_tab(browser, address)
+        for name in ["typo", *CLASSES[1:]]:
+            tab.locator("#class-name").fill(name)
+            tab.keyboard.press("Enter")
+        expect(tab.locator(".choose span")).to_have_text(["typo", *CLASSES[1:]])
+        expect(tab.locator("figure .random:visible")).to_have_count(3)
+        names = [label_current(tab) for _ in range(12)]
+        tab.once("dialog", lambda dialog: dialog.accept(CLASSES[0]))
+        tab.locator(".rename").first.click()
+        assert saved(tab, root) == {name: CLASSES[true_class(name)] for name in names}
+
+        tab.keyboard.press("s")
+        assert list(saved(tab, root).values()).count("") == 1
+        tab.reload()
+        tab.locator("#undo").click()
+        assert len(saved(tab, root)) == 12
+        tab.keyboard.press("e")
+        expect(tab.locator("#large img")).to_have_js_property("naturalHeight", 40)
+        tab.keyboard.press("Escape")
+
+        other = open_tab(browser, address)
+        other.locator("figure").nth(5).click()
+        clicked = other.locator("figure.current .aside").text_content()
+        other.locator(".choose").nth(true_class(clicked)).click()
+        assert clicked in saved(other, root)
+        other.close()
+
+        for _ in range(2):
+            expect(tab.locator("#progress")).not_to_contain_text("Refitting")
+            expect(tab.locator("figure:not(.done) b:empty")).to_have_count(0)
+            tab.keyboard.press("a")
+            saved(tab, root)
+        before = saved(tab, root)
+        expect(tab.locator("#estimate")).to_contain_text("Balanced accuracy")
+        assert len(before) >= 36 and not tab.locator("#classes b, #cards i").count()
+    last = label_current(tab)  # while the server is dead
+    expect(tab.locator("#error")).to_contain_text("does not answer")
+    with serving(root, port):
+        assert saved(tab, root) == before | {last: CLASSES[true_class(last)]}
+
+    assert "labels of images that it picked" in command(root, *SNAKEMAKE)
+    fresh = [picture(100 + number, tint=number % 3) for number in range(12)]
+    model = actune.Classifier.load(root / "results/images/model")
+    assert model.score(fresh, CLASSES * 4) > 0.9 and 6 <= model.estimate_["images"] < len(before)
+    assert "holds the labels" in command(
+        root, "actune", "predict", "results/images/model", "../photos", "--out", TABLE, ok=False
+    )
+
+
+def test_a_suspect_is_corrected_beside_the_users_table_and_other_sites_are_refused(tmp_path, browser):
+    root = make_workspace(tmp_path, labelled=30)
+    rows = list(csv.reader((table := tmp_path / "labels.csv").read_text().splitlines()))
+    rows[1][1] = CLASSES[1]
+    with table.open("w", newline="") as stream:
+        csv.writer(stream).writerows(rows)
+    original = table.read_bytes()
+    with serving(root, free_port()) as address:
+        tab = open_tab(browser, address)
+        tab.locator("[data-view=suspects]").click()
+        expect(tab.locator("figure.current b")).to_have_text(f"{CLASSES[1]} → {CLASSES[0]}?")
+        tab.keyboard.press("g")
+        assert saved(tab, root) == {rows[1][0]: CLASSES[0]} and table.read_bytes() == original
+
+        image = f"{address}images/{requests.get(address + 'api/page').json()[0]['id']}"
+        assert requests.get(image).headers["content-type"] == "image/jpeg"
+        for headers in (
+            {"Host": "other.example"},
+            {"Origin": "http://other.example"},
+            {"Sec-Fetch-Site": "cross-site"},
+        ):
+            assert requests.get(image, headers=headers).status_code in (400, 403)
+            assert requests.post(address + "api/classes", json={"name": "x"}, headers=headers).status_code in (400, 403)
+        assert requests.post(address + "api/classes", data=json.dumps({"name": "x"})).status_code == 403
+        for path in ("images/..%2Flabels.csv", "images/0", "params.yaml"):
+            assert requests.get(address + path).status_code == 404
+        assert len(requests.get(address + "api/state").json()["classes"]) == 3
+
+
+def test_two_servers_share_the_table_and_an_undo_keeps_the_others_change(tmp_path):
+    ours, theirs = (Book(tmp_path / "page.csv", tmp_path / "lock", {"old.png": "cat"}) for _ in range(2))
+    ours.add_class(" dog ")
+    step = ours.decide({"a.png": Decision("dog"), "b.png": Decision("dog")})
+    theirs.decide({"b.png": Decision("cat"), "old.png": Decision("")})
+    ours.undo(step)
+    assert theirs.labels(theirs.table) == {"old.png": "cat", "b.png": "cat"}
+    merged = theirs.rename_class("cat", "dog")
+    assert ours.counts(ours.table) == {"dog": 2}
+    with pytest.raises(ActuneError, match="no class 'cat'"):
+        ours.decide({"a.png": Decision("cat")})
+    with pytest.raises(ActuneError, match="one line"):
+        ours.add_class("a\nb")
+    theirs.undo(merged)
+    assert ours.counts(ours.table) == {"cat": 2, "dog": 0}
+
+
+def test_a_workspace_without_own_images_says_so(configure):
+    configure()
+    assert "no images of your own" in command(Path(), "actune", "label", ok=False)

@@ -1,0 +1,52 @@
+"""Features that are made up, so that the right answer is known."""
+
+import numpy as np
+import torch
+
+from actune.data.featureset import Encoded, FeatureSet, Part
+from actune.data.imageset import UNLABELLED
+from actune.data.splits import per_class_sample
+from actune.data.views.kinds import KINDS
+from actune.evaluation.balanced import balanced_accuracy
+from actune.procedures.adapt.study import DEFAULT, Study, Unlabelled
+from actune.procedures.settings import HeadSettings
+
+WIDTH, TESTED = 48, 600
+PARTS = [Part(WIDTH // 2), Part(WIDTH // 2, last=True, main=True)]
+
+
+class World:
+    """The class sets a few directions. Louder ones are nuisances, which each view draws anew.
+
+    The views of the kinds that are `harmful` show a random class. Each run of so many `shots` is of one thing.
+    """
+
+    def __init__(self, counts, signal=1.5, nuisance=2.0, harmful=(), shots=1, **head):
+        generator = np.random.default_rng(0)
+        self.classes = list(map(str, range(len(counts))))
+        train = np.repeat(range(len(counts)), counts)
+        self.truth = np.concatenate([train, np.arange(TESTED) % len(counts)])
+        self.train, self.test = np.split(np.arange(len(self.truth)), [len(train)])
+        shape = (1 + len(KINDS), len(self.truth), WIDTH)
+        own = generator.normal(size=shape[1:])[np.arange(len(self.truth)) // shots]
+        values = 0.3 * own + 0.1 * generator.normal(size=shape)
+        values[..., 8:24] += nuisance * generator.normal(size=(*shape[:2], 16))
+        for view, kind in zip(values, [None, *KINDS], strict=True):
+            view[np.arange(len(view)), generator.permutation(self.truth) if kind in harmful else self.truth] += signal
+        values = (values @ np.linalg.qr(generator.normal(size=(WIDTH, WIDTH)))[0]).astype(np.float16)
+        encoded = Encoded("made up", PARTS, values[0], values[1:].swapaxes(0, 1))
+        keys = generator.integers(256, size=(len(self.truth), 16), dtype=np.uint8)
+        features = FeatureSet(keys, np.arange(len(self.truth)), [encoded])
+        self.study = Study(Unlabelled(features, self.train), HeadSettings(**head), torch.device("cpu"))
+
+    def labels(self, shots=None, rows=None):
+        rows = per_class_sample(self.truth[self.train], shots, 0) if rows is None else rows
+        labels = np.full(len(self.truth), UNLABELLED)
+        labels[rows] = self.truth[rows]
+        return labels
+
+    def predict(self, labels, name=DEFAULT):
+        return self.study.predict(name, labels, self.classes, self.test)
+
+    def score(self, labels, name=DEFAULT):
+        return balanced_accuracy(self.predict(labels, name) == self.truth[self.test], self.truth[self.test])
