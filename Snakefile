@@ -6,6 +6,7 @@ pipeline = Pipeline(workflow)
 rule all:
     input:
         pipeline.stamp("tables"),
+        pipeline.reported(report),
 
 
 include: "pipeline/rules/data.smk"

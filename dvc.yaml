@@ -2,7 +2,9 @@
 # only have to be wide enough, and outputs persist so that DVC does not delete one that is current.
 vars:
   - code: src/actune
-  - adapt: {}  # for a params.yaml without it
+  - adapt: {}  # for a params.yaml without these
+  - sweeps: {}
+  - theory: {}
 
 stages:
   # One stage for each folder of your own images, and none otherwise. It lets DVC see changes there.
@@ -42,6 +44,7 @@ stages:
     cmd: pipeline/actune run cache/${item.dataset}-s${item.seed}
     deps:
       - ${code}
+      - pipeline/watched
       - data/prepared/${item.dataset}
     params: [views, cache, overrides]
     outs:
@@ -70,6 +73,7 @@ stages:
     cmd: pipeline/actune run evaluate/${item.dataset}-${item.method}-s${item.seed}
     deps:
       - ${code}
+      - pipeline/watched
       - data/prepared/${item.dataset}
       - data/pairs/${item.dataset}-s${item.seed}
       - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
@@ -86,6 +90,7 @@ stages:
     cmd: pipeline/actune run finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}
     deps:
       - ${code}
+      - pipeline/watched
       - data/prepared/${item.dataset}
       - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
     params: [finetune, overrides]
@@ -98,6 +103,7 @@ stages:
       cmd: pipeline/actune run features/${key}
       deps:
         - ${code}
+        - pipeline/watched
         - data/prepared/${key}
         - results/${name}/pretrain
       params: [adapt, methods, seeds]
@@ -124,6 +130,38 @@ stages:
       params: [adapt, select]
       outs:
         - results/${name}/tune/${key}: {persist: true}
+
+  # It runs the sweep's variants of the jobs above, any of whose settings may matter to it.
+  sweep:
+    foreach: ${sweeps}
+    do:
+      cmd: pipeline/actune run sweep/${key}
+      deps:
+        - ${code}
+        - pipeline/watched
+        - data/downloads
+        - data/prepared
+        - data/pairs
+        - data/features
+        - results/${name}/pretrain
+        - results/${name}/evaluate
+        - results/${name}/finetune
+        - results/${name}/adapt
+        - results/${name}/tune
+      params:
+        - params.yaml:
+      outs:
+        - results/${name}/sweep/${key}: {persist: true}
+        - results/${name}/variants/${key}: {persist: true}
+
+  theory:
+    foreach: ${theory}
+    do:
+      cmd: pipeline/actune run theory/${key}
+      deps: ["${code}", pipeline/watched, data/prepared]
+      params: [theory, datasets, seeds, views, pretrain, recipes, overrides]
+      outs:
+        - results/${name}/theory/${key}: {persist: true}
 
   select:
     matrix:
@@ -164,8 +202,12 @@ stages:
       - results/${name}/finetune
       - results/${name}/adapt
       - results/${name}/tune
+      - results/${name}/sweep
+      - results/${name}/variants
+      - results/${name}/theory
       - results/${name}/select
-    params: [name, datasets, methods, seeds, finetune.objectives, overrides, select, tables]
+    params:
+      - params.yaml:
     outs:
       - results/${name}/tables: {persist: true}
 

@@ -1,5 +1,6 @@
 """Objectives small enough to train in a test, each with its settings."""
 
+import numpy as np
 import torch
 
 import actune
@@ -22,7 +23,9 @@ def pretraining(method="act", images=64, loss=None, device=CPU, network=tiny_net
     settings = PretrainSettings(**METHODS[method].recipe | small | changes)
     feed = FreshViews(fashion(images).images, ViewSettings(crop_area=[0.5, 1.0]), settings.views, 0, device)
     pairs = feed if loss.get("g") == "dataset" else None
-    objective = Pretraining(network().place(device), actune.make_loss(method, **loss), settings, images, feed, pairs)
+    objective = Pretraining(
+        network().place(device), actune.make_loss(method, **loss), settings, np.arange(images), feed, pairs
+    )
     return objective.to(device), settings
 
 

@@ -1,3 +1,27 @@
+rule sweep:
+    """Gather the points of a sweep."""
+    input:
+        pipeline.inputs("sweep/{cell}"),
+    output:
+        pipeline.stamp("sweep/{cell}"),
+    threads: pipeline.threads()
+    shell:
+        "{pipeline.command} --cores {threads} sweep/{wildcards.cell} && touch {output}"
+
+
+rule theory:
+    """Test a claim of ACT's theory."""
+    input:
+        pipeline.inputs("theory/{cell}"),
+    output:
+        pipeline.stamp("theory/{cell}"),
+    threads: pipeline.threads()
+    resources:
+        gpu=pipeline.gpus("theory/{cell}"),
+    shell:
+        "{pipeline.command} --cores {threads} theory/{wildcards.cell} && touch {output}"
+
+
 rule select:
     """Choose the best classifier on validation data."""
     input:

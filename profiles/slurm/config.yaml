@@ -17,6 +17,8 @@ set-threads:
   features: 8
   adapt: 4
   tune: 8
+  sweep: 1
+  theory: 4
   select: 4
   export: 2
   tables: 1
@@ -36,4 +38,5 @@ set-resources:
   features: {mem_mb: 8000, runtime: 240}
   adapt: {mem_mb: 8000}
   tune: {mem_mb: 16000, runtime: 1440}
+  theory: {mem_mb: 8000, runtime: 240}
   select: {mem_mb: 16000, runtime: 240}

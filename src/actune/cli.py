@@ -110,6 +110,14 @@ def run(
 
 
 @app.command()
+def estimate() -> None:
+    """Time, memory and disk for the jobs that are not current, on this machine."""
+    from actune.workflow.estimating.summary import estimate_lines
+
+    print("\n".join(estimate_lines()))
+
+
+@app.command()
 def accept() -> None:
     """Keep the results that only a harmless edit to the code has made stale."""
     from actune.workflow.results.accepting import accept_code
@@ -153,9 +161,11 @@ def embed(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help
 
 def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool, details: bool = False) -> None:
     from actune.serving.outputs import write_outputs
+    from actune.workflow.planning.params import load_workspaces_plugins
     from actune.workflow.results.protecting import check_replaceable
 
     check_replaceable(out, model, paths)
+    load_workspaces_plugins()
     written, unreadable = write_outputs(model, paths, out, classify, details)
     print(f"Wrote {written} images to {out}." + (f" Unreadable and left out: {unreadable}." if unreadable else ""))
     raise typer.Exit(1 if unreadable else 0)
@@ -168,8 +178,10 @@ def evaluate(
     """Score a model on labelled images: a folder for each class, or a folder and --labels."""
     from actune.progress import console, printable
     from actune.serving.scoring import score_folder
+    from actune.workflow.planning.params import load_workspaces_plugins
     from actune.workflow.scaffold.own_images import audit_for_scoring, folder_settings
 
+    load_workspaces_plugins()
     folder = folder_settings(path, labels, setting)
     survey, findings = audit_for_scoring(folder)
     scores = score_folder(model, Path(folder.images), survey)
@@ -191,12 +203,16 @@ def label(
 
 
 @app.command(hidden=True)
-def watch(dataset: str) -> None:
-    """For dvc.yaml: record the state of a folder of the user's images."""
+def watch(dataset: Annotated[str, typer.Argument()] = "", plugins: bool = False) -> None:
+    """For DVC: record the state of a folder of the user's images, or of the plug-ins."""
     from actune.workflow.engines import record_folder
     from actune.workflow.results.workspace import Workspace
+    from actune.workflow.scaffold.plugin_watch import record_plugins
 
-    record_folder(Workspace(), dataset)
+    if plugins:
+        record_plugins(Workspace())
+    else:
+        record_folder(Workspace(), dataset)
 
 
 def main() -> None:

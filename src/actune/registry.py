@@ -3,9 +3,19 @@
 import importlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
 from actune.errors import ActuneError, unknown
+
+
+@dataclass(frozen=True)
+class Plugged:
+    """A user's class or function."""
+
+    value: Any
+    file: Path | None  # that registered it; None in a notebook
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,30 +23,42 @@ class Entry:
     code: str | None = None  # "package.module:name", imported only when a job needs it
     version: int = 1  # raise it when the same settings and inputs give another result
     change: str = ""  # what the latest version corrected, for `actune status` to show
+    plugged: Plugged | None = None  # `code` then adapts it, and takes it as its first argument
 
     def load(self) -> Any:
         assert self.code is not None
         module, _, name = self.code.partition(":")
-        return getattr(importlib.import_module(module), name)
+        found = getattr(importlib.import_module(module), name)
+        return partial(found, self.plugged.value) if self.plugged else found
 
 
 E = TypeVar("E", bound=Entry)
 
 
 class Registry(Mapping[str, E]):
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    all: ClassVar[list["Registry[Any]"]] = []
+
+    def __init__(self, kind: str, hint: str = "") -> None:
+        self.kind, self.hint = kind, hint
+        Registry.all.append(self)
         self._entries: dict[str, E] = {}
 
     def register(self, name: str, entry: E) -> None:
-        if name in self._entries:
+        earlier = self._entries.get(name)
+        is_redefined = (
+            earlier and earlier.plugged and entry.plugged and not earlier.plugged.file
+        )  # by a notebook's cell
+        if earlier and not is_redefined:
             raise ActuneError(f"The {self.kind} {name!r} is registered twice. Choose another name.")
         self._entries[name] = entry
 
+    def remove(self, name: str) -> None:
+        del self._entries[name]
+
     def known(self, name: str) -> str:
         """A validator for settings: `name`, or an error with the nearest one that exists."""
-        if name not in self._entries:
-            raise ActuneError(unknown(self.kind, name, self._entries))
+        if name not in self:
+            raise ActuneError(unknown(self.kind, name, self._entries) + self.hint)
         return name
 
     def select(self, *names: str) -> dict[str, Entry]:

@@ -1,19 +1,24 @@
 """The base of all settings, and validation errors in the user's terms."""
 
+import inspect
+import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 from pydantic_core import ErrorDetails
 
 from actune.errors import ActuneError, unknown
 
+NAME = r"^[A-Za-z][A-Za-z0-9_.-]*$"  # names become folders, shell words and DVC stage names
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+PLAIN_TYPES = {kind.__name__: kind for kind in (bool, int, float, str)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,11 @@ class Settings(BaseModel):
                     values[name] = values.pop(mark.name)
         return values
 
+    def dump_as_before(self) -> dict[str, Any]:
+        """Without the added settings that are not in use, so that an earlier release can read it."""
+        marks = ((name, mark) for name, field in type(self).model_fields.items() for mark in field.metadata)
+        return self.model_dump(exclude={name for name, mark in marks if mark == Added(getattr(self, name))})
+
 
 S = TypeVar("S", bound=Settings)
 
@@ -54,6 +64,27 @@ def validate(model: type[S], values: Any, prefix: str = "") -> S:
     except ValidationError as error:
         problems = [_explain(model, detail, prefix) for detail in error.errors()]
         raise ActuneError("\n".join(dict.fromkeys(problems))) from None
+
+
+def as_in_yaml(value: Any) -> Any:
+    """Settings from Python, whose tuples, paths and NumPy numbers params.yaml would hold otherwise."""
+    if isinstance(value, dict):
+        return {key: as_in_yaml(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_in_yaml, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist() if hasattr(value, "tolist") else value
+
+
+def schema_of(function: Callable[..., Any], base: type[S], inputs: int, without: str = "") -> type[S]:
+    """The settings of a plug-in: its arguments after the first `inputs`. A module that is already made has none."""
+    fields: dict[str, Any] = {}
+    if inspect.isclass(function) or not hasattr(function, "forward"):
+        for argument in list(inspect.signature(function).parameters.values())[inputs:]:
+            if argument.name != without and argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                kind = PLAIN_TYPES.get(getattr(argument.annotation, "__name__", argument.annotation), Any)
+                default = ... if argument.default is argument.empty else argument.default
+                fields[argument.name] = (Any if default is None else kind, default)
+    return create_model(f"{base.__name__}OfPlugin", __base__=base, __module__="plugin", **fields)
 
 
 def _explain(model: type[Settings], detail: ErrorDetails, prefix: str) -> str:

@@ -7,8 +7,8 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
+from actune.workflow.planning.flat import flatten
 from actune.workflow.planning.stages import STAGES
-from actune.workflow.results.settings_history import flatten
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.create import create_workspace
 from actune.workflow.scaffold.presets import preset_text

@@ -13,9 +13,9 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from actune.api.images import to_numbers, to_squares
+from actune.api.images import to_squares
 from actune.data.blobs import BlobCache
-from actune.data.given import as_sequence
+from actune.data.given import as_sequence, to_numbers
 from actune.data.imageset import UNLABELLED, StackedImages
 from actune.data.intensity import Window
 from actune.data.settings import Interval, Side
@@ -34,7 +34,7 @@ from actune.procedures.adapt.validation import Validation
 from actune.procedures.encode import Source, encode
 from actune.procedures.settings import OnBackbones
 from actune.progress import log
-from actune.schema import validate
+from actune.schema import as_in_yaml, validate
 from actune.serving.inference import Outputs, run_on_all
 from actune.workflow.results.hashing import digest, hash_model
 
@@ -175,7 +175,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if (backbones := values.get("backbones")) is not None:
             listed = backbones if isinstance(backbones, list | tuple) else [backbones]
             values["backbones"] = [_as_name(each) for each in listed]
-        return validate(ClassifierSettings, values)
+        return validate(ClassifierSettings, as_in_yaml(values))
 
 
 def _as_name(backbone: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Images as a program hands them over: paths, the bytes of files, Pillow's images or arrays."""
+"""Labels and images as a program hands them over: paths, the bytes of files, Pillow's images or arrays."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from actune.data.decode import Picture, UnreadableImage, decode, from_pillow, stated_size
+from actune.data.imageset import UNLABELLED
+from actune.errors import ActuneError
 
 KINDS = "a path, a file's bytes, a PIL image, or a uint8 array (H, W) or (H, W, 3)"
 
@@ -50,3 +53,22 @@ def _from_array(image: Any) -> Image.Image:
     if not is_bytes or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
         raise ValueError(f"it should be {KINDS}, not {array.dtype} of shape {array.shape}")
     return Image.fromarray((array[..., 0] if array.shape[2:] == (1,) else array).astype(np.uint8))
+
+
+def to_numbers(values: Any, count: int, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's place among the distinct ones, or UNLABELLED for None; and those distinct values, sorted."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        raise ActuneError(f"The {what} should be a list with one for each image, or None where an image has none.")
+    if len(values := list(values)) != count:
+        raise ActuneError(
+            f"There are {count:,} images and {len(values):,} {what}. Give None for an image that has none."
+        )
+    if not all(value is None or value is pd.NA or np.isscalar(value) for value in values):
+        raise ActuneError(f"Each of the {what} should be one text or number.")
+    try:
+        distinct = sorted({value for value in values if not pd.isna(value)})
+    except TypeError:
+        raise ActuneError(f"The {what} should be all text, or all numbers.") from None
+    numbers = {value: number for number, value in enumerate(distinct)}
+    return np.array([numbers.get(value, UNLABELLED) for value in values], np.int64), np.array(distinct)

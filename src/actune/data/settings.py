@@ -1,10 +1,11 @@
 """Settings of datasets and views. Free of torch, like every settings module, so that planning is quick."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from actune.data.views.registry import with_defaults
 from actune.schema import Added, Count, Natural, NonNegative, Positive, Probability, Settings
 
 
@@ -70,6 +71,12 @@ class ViewSettings(Settings):
     greyscale: Probability = 0.2
     blur: Probability = 0.0
     blur_sigma: Range = Field(default=[0.1, 2.0])
+    colour_first: Annotated[bool, Added(meant=False)] = False  # jitter and greyscale come before the crop
+    interpolation: Annotated[Literal["bilinear", "bicubic"], Added(meant="bilinear")] = "bilinear"
+    # Plug-ins' augmentations, each with its settings. They come last.
+    extra: Annotated[dict[str, dict[str, Any] | None], AfterValidator(with_defaults), Added(meant={})] = Field(
+        default_factory=dict
+    )
 
 
 class FeatureViews(ViewSettings):

@@ -108,5 +108,11 @@ def top1(scores: Tensor, labels: Tensor) -> float:
     return 100 * int((scores.argmax(-1) == labels).sum()) / len(labels)
 
 
+def top5(scores: Tensor, labels: Tensor) -> float:
+    """Likewise, for the five highest scores."""
+    best = scores.argsort(dim=-1, descending=True, stable=True)[:, :5]
+    return 100 * int((best == labels[:, None]).sum()) / len(labels)
+
+
 def accuracy(classifier: Model, data: ImageSet) -> float:
     return top1(apply_frozen(classifier, data.images, then=classifier.fc).cpu(), torch.from_numpy(data.labels))

@@ -9,17 +9,17 @@ from torch import nn
 from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
 from actune.evaluation.diagnostics import diagnose_encoder
-from actune.evaluation.features import READOUT_FIT_IMAGES, Features, allocate, apply_frozen, fit_readout, top1
+from actune.evaluation.features import READOUT_FIT_IMAGES, Features, allocate, apply_frozen, fit_readout, top1, top5
 from actune.evaluation.registry import PROTOCOLS
 from actune.evaluation.rows import ACCURACY, Row
 from actune.evaluation.settings import EvaluateSettings
-from actune.models.network import Network
+from actune.models.network import Model
 from actune.progress import progress
 
 
 @torch.no_grad()
 def extract(
-    network: Network, head: nn.Module, readout: str, splits: dict[str, ImageSet], pairs: np.ndarray | None
+    network: Model, head: nn.Module, readout: str, splits: dict[str, ImageSet], pairs: np.ndarray | None
 ) -> dict[str, Features]:
     """Features of each split's labelled images. `pairs` is a round of the cache, if templates are wanted."""
     found = {}
@@ -35,7 +35,7 @@ def extract(
     fitting = np.random.default_rng(0).permutation(len(pairs))[:READOUT_FIT_IMAGES]
     needed = np.concatenate([labelled, np.setdiff1d(fitting, labelled)])
     held_out = {name: head(features.clean)[None] for name, features in found.items() if name != "train"}
-    views = allocate((2, len(needed), held_out["test"].shape[-1]), network.mean.device)
+    views = allocate((2, len(needed), held_out["test"].shape[-1]), found["train"].clean.device)
     for view in (0, 1):
         apply_frozen(network, pairs[:, view], needed, head, out=views[view])
     read = fit_readout(readout, views[:, np.isin(needed, fitting).nonzero()[0]].flatten(0, 1))
@@ -61,8 +61,12 @@ def score_encoder(features: dict[str, Features], classes: int, settings: Evaluat
                 scores = PROTOCOLS[protocol].load()(train, torch.from_numpy(draws), queries, classes, settings)
                 parts = scores.split([len(split) for split in held_out.values()], dim=1)
                 for (name, split), part in zip(held_out.items(), parts, strict=True):
+                    metrics = {ACCURACY[name]: top1} | (
+                        {ACCURACY[name].replace("1", "5"): top5} if settings.top5 else {}
+                    )
                     rows += [
-                        Row(protocol, ACCURACY[name], top1(drawn, split.labels), shots, draw if shots else None)
+                        Row(protocol, metric, score(drawn, split.labels), shots, draw if shots else None)
+                        for metric, score in metrics.items()
                         for draw, drawn in enumerate(part)
                     ]
                 advance(1)

@@ -16,4 +16,5 @@ class Protocol(Entry):
 PROTOCOLS: Registry[Protocol] = Registry("protocol")
 PROTOCOLS.register("linear", Protocol(code="actune.evaluation.linear:scores", title="linear"))
 PROTOCOLS.register("knn", Protocol(code="actune.evaluation.knn:scores", title="5-NN"))
+PROTOCOLS.register("weighted_knn", Protocol(code="actune.evaluation.knn:weighted_scores", title="weighted k-NN"))
 PROTOCOLS.register("template", Protocol(code="actune.evaluation.template:scores", title="template", reads_pairs=True))

@@ -1,10 +1,13 @@
 """Settings of the evaluation of a frozen encoder."""
 
+from typing import Annotated
+
 from pydantic import Field, field_validator
 
 from actune.evaluation.registry import PROTOCOLS
-from actune.schema import Count, Settings
+from actune.schema import Added, Count, Positive, Settings
 
+NEIGHBOURS = 5  # as in ACT's Table 1
 PROBE = "probe"  # in a contest, the objective of a linear probe on a frozen encoder
 
 
@@ -13,6 +16,10 @@ class EvaluateSettings(Settings):
     shots: list[Count] = Field(default_factory=list)  # also score with so many labels per class
     draws: Count = 10  # of those labels
     linear_epochs: Count = 500
+    k: Annotated[Count, Added(meant=5)] = NEIGHBOURS  # the neighbours that vote in `knn`
+    weighted_k: Annotated[Count, Added(meant=200)] = 200  # and in `weighted_knn`
+    temperature: Annotated[Positive, Added(meant=0.1)] = 0.1  # of the latter's weights
+    top5: Annotated[bool, Added(meant=False)] = False  # also score whether the class is among the five likeliest
 
     @field_validator("protocols")
     @classmethod

@@ -79,10 +79,13 @@ METHODS.register(
 )
 
 
+UBGEAN = Method(code="actune.losses.ubgean_module:UbgeanLoss", schema=schemas.UbgeanSettings)
+
+
 def make_loss(name: str, **settings: Any) -> "Loss":
-    """A module from embeddings (views, images, dim) to a scalar loss."""
-    losses = [name for name, method in METHODS.items() if method.trains]
+    """A module from embeddings (views, images, dim) to a scalar loss. That of "ubgean" takes logits and labels."""
+    losses = {name: method for name, method in METHODS.items() if method.trains} | {"ubgean": UBGEAN}
     if name not in losses:
         raise ActuneError(unknown("loss", name, losses))
-    method = METHODS[name]
+    method = losses[name]
     return method.load()(**validate(method.schema, settings).model_dump())

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from actune.errors import ActuneError
-from actune.schema import Count, NonNegative, Positive, Settings
+from actune.schema import Added, Count, NonNegative, Positive, Settings
 
 SliceSize = Annotated[int, Field(ge=2)]
 
@@ -45,6 +45,7 @@ class ActSettings(ActPlainSettings):
 
 class WhiteningMseSettings(LossSettings):
     slice_size: SliceSize = 128
+    shuffles: Annotated[Count, Added(meant=1)] = 1  # into slices; the loss is their mean
 
     def check(self, dim: int, batch_size: int) -> None:
         _check_slices(self.slice_size, dim, batch_size)
@@ -66,6 +67,10 @@ class VicRegSettings(LossSettings):
 
 class HaoChenSettings(LossSettings):
     weight: NonNegative = 1  # of the regulariser
+
+
+class UbgeanSettings(LossSettings):
+    beta: NonNegative = 0.3  # the weight of the consistency term
 
 
 def _check_slices(slice_size: int, dim: int, batch_size: int) -> None:

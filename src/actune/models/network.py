@@ -1,6 +1,7 @@
 """An encoder or classifier with its preprocessing, and the heads that pretraining puts on it."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Self
 
 import torch
@@ -29,7 +30,7 @@ class Model(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device
 
     def place(self, device: torch.device) -> Self:
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -69,8 +70,12 @@ class Network(Model):
         self.width = self.backbone.width
         self.fc = nn.Identity()
         self.training_pass: Callable[[Backbone, Tensor], Tensor] | None = None
-        self.register_buffer("mean", torch.tensor(self.backbone.pixel_mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(self.backbone.pixel_std).view(3, 1, 1), persistent=False)
+        self.register_buffer(
+            "mean", torch.tensor(settings.mean or self.backbone.pixel_mean).view(3, 1, 1), persistent=False
+        )
+        self.register_buffer(
+            "std", torch.tensor(settings.std or self.backbone.pixel_std).view(3, 1, 1), persistent=False
+        )
 
     def add_classifier(self, classes: list[str]) -> nn.Linear:
         self.classes = classes
@@ -87,11 +92,21 @@ class Network(Model):
         return self.backbone(self.normalise(self.resize(images)))
 
 
-def on_views(module: nn.Module, views: Tensor) -> Tensor:
-    """One pass over all views together."""
+def on_views(module: nn.Module, views: Tensor, apart: bool = False) -> Tensor:
+    """One pass over all views together; or one for each, so that BatchNorm normalises them `apart`."""
+    if apart:
+        return torch.stack([module(view) for view in views])
     return module(views.flatten(0, 1)).unflatten(0, views.shape[:2])
 
 
-def make_head(inputs: int, hidden: int, outputs: int, final_norm: bool = False) -> nn.Sequential:
-    head = nn.Sequential(nn.Linear(inputs, hidden), nn.BatchNorm1d(hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+def make_head(inputs: int, hidden: int, outputs: int, final_norm: bool = False, layers: int = 2) -> nn.Sequential:
+    """Without `layers` it does nothing."""
+    if not layers:
+        if inputs != outputs:
+            raise ActuneError(f"With head_layers: 0, the loss sees the encoder's {inputs} features. Set `dim` to that.")
+        return nn.Sequential()
+    head, widths = nn.Sequential(), [inputs] + [hidden] * (layers - 1)
+    for width in widths[:-1]:
+        head.extend([nn.Linear(width, hidden), nn.BatchNorm1d(hidden), nn.ReLU()])
+    head.append(nn.Linear(widths[-1], outputs))
     return head.append(nn.BatchNorm1d(outputs)) if final_norm else head

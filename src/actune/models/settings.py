@@ -1,16 +1,18 @@
 """Settings of encoders."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from actune.data.settings import Range, Side
 from actune.errors import ActuneError
 from actune.models.backbones.registry import ARCHITECTURES
-from actune.schema import Count, Positive, Settings
+from actune.schema import Added, Count, Positive, Settings, validate
 
-WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin")
+WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+Channels = Annotated[list[float], Field(min_length=3, max_length=3)]
+PositiveChannels = Annotated[list[Positive], Field(min_length=3, max_length=3)]
 
 
 class EncoderSettings(Settings):
@@ -22,6 +24,10 @@ class EncoderSettings(Settings):
     depth: Count = 2
     lipschitz: Positive = 1000
     output_norm: Range = Field(default=[1.0, 32.0])
+    # Of each channel, for normalising images. By default the architecture's own, which for most is ImageNet's.
+    mean: Annotated[Channels | None, Added(meant=None)] = None
+    std: Annotated[PositiveChannels | None, Added(meant=None)] = None
+    options: Annotated[dict[str, Any], Added(meant={})] = Field(default_factory=dict)  # of timm's, or of a plug-in
 
     @property
     def weights_file(self) -> Path | None:
@@ -32,7 +38,9 @@ class EncoderSettings(Settings):
     def public_weights(self) -> str | None:
         return None if self.weights_file else self.weights or None
 
-    def check_weights(self) -> None:
+    def check(self) -> None:
+        if schema := ARCHITECTURES[self.architecture].schema:
+            validate(schema, self.options, "encoder.options")
         if self.weights_file and not self.weights_file.is_file():
             raise ActuneError(f"encoder.weights names {self.weights}, and there is no such file.")
         if not (name := self.public_weights):

@@ -23,7 +23,7 @@ def save_network(network: Network, folder: Path, window: Window | None = None) -
     weights = {_stored_name(network, name): value for name, value in network.state_dict().items()}
     save_tensors(weights, folder / "model.safetensors")
     description = {
-        "encoder": network.settings.model_dump(),
+        "encoder": network.settings.dump_as_before(),
         "classes": network.classes,
         "preprocessing": {
             "size": network.input_size,
@@ -94,8 +94,11 @@ def load_head(folder: Path) -> nn.Module:
     if not (folder / "head.safetensors").exists():
         return nn.Identity()
     weights = load_file(folder / "head.safetensors")
-    hidden, inputs = weights["0.weight"].shape
-    head = make_head(inputs, hidden, len(weights["3.weight"]), final_norm="4.weight" in weights)
+    layers = sum(value.ndim == 2 for value in weights.values())
+    if not layers:
+        return nn.Identity()
+    (hidden, inputs), last = weights["0.weight"].shape, 3 * (layers - 1)
+    head = make_head(inputs, hidden, len(weights[f"{last}.weight"]), f"{last + 1}.weight" in weights, layers)
     head.load_state_dict(weights)
     return head.eval()
 
@@ -104,4 +107,4 @@ def _stored_name(network: Network, name: str) -> str:
     """A tensor's name in torchvision and timm."""
     if name.startswith("fc."):
         return network.backbone.classifier_name + name.removeprefix("fc")
-    return name.removeprefix("backbone.")
+    return name.removeprefix("backbone.").removeprefix(network.backbone.stored_without)

@@ -7,11 +7,11 @@ from actune.data.imageset import ImageSet
 from actune.evaluation.frozen import extract, score_encoder
 from actune.evaluation.rows import Row
 from actune.evaluation.settings import EvaluateSettings
-from actune.models.network import Network
+from actune.models.network import Model
 
 
 def evaluate(
-    network: Network,
+    network: Model,
     splits: dict[str, ImageSet],
     settings: EvaluateSettings,
     seed: int,

@@ -10,9 +10,11 @@ from torch import nn
 
 from actune.data.settings import ViewSettings
 from actune.data.views.feeds import CachedViews, FreshViews, ViewFeed
+from actune.errors import ActuneError
 from actune.losses.registry import METHODS, make_loss
 from actune.models.network import Network, make_head
 from actune.models.weights import load_weights
+from actune.training.continuing import Finished
 from actune.training.initial import fit_batch_norm, whiten_first_layer
 from actune.training.loop import History, fit
 from actune.training.monitors import PRETRAINING_MONITORS, Monitor
@@ -25,6 +27,7 @@ class Encoder:
     network: Network
     head: nn.Module | None = None  # published weights come without one
     history: History = field(default_factory=list)
+    finished: Finished | None = None  # if it was trained
 
 
 def pretrain(
@@ -40,16 +43,21 @@ def pretrain(
     checkpoint: Path | None = None,
     on_epoch: Callable[[History], None] = lambda history: None,
     monitors: Sequence[Monitor] = (),
+    continues: Finished | None = None,
 ) -> Encoder:
     """`images` are uint8 (N, H, W, 3). `weights` is a file to start from, and `rounds` is the pair cache."""
     if METHODS[method].trains:
         objective = make_pretraining(images, method, settings, views, seed, device, weights=weights, rounds=rounds)
-        history = fit(objective, settings, seed, checkpoint, on_epoch, [*PRETRAINING_MONITORS, *monitors])
-        return Encoder(objective.network, objective.head, history)
+        ended: list[Finished] = []
+        monitors = [*PRETRAINING_MONITORS, *monitors]
+        history = fit(
+            objective, settings, seed, checkpoint, on_epoch, monitors, continues=continues, on_end=ended.append
+        )
+        return Encoder(objective.network, objective.head, history, ended[0])
     network = _new_network(images, settings, views, seed, device, weights)
     if weights:
         return Encoder(network)
-    head = make_head(network.width, settings.hidden_dim, settings.dim).to(device)
+    head = make_head(network.width, settings.hidden_dim, settings.dim, layers=settings.head_layers).to(device)
     fit_batch_norm(network, head, images, seed)
     return Encoder(network, head)
 
@@ -67,8 +75,15 @@ def make_pretraining(
 ) -> Pretraining:
     """What `pretrain` optimises, for callers that take the steps themselves."""
     network = _new_network(images, settings, views, seed, device, weights)
+    examples = np.arange(len(images))
+    if settings.source_size:  # a larger sample holds the smaller ones
+        if settings.source_size > len(images):
+            raise ActuneError(
+                f"pretrain.source_size is {settings.source_size:,}, and there are {len(images):,} training images."
+            )
+        examples = np.sort(np.random.default_rng(seed).permutation(examples)[: settings.source_size])
     if settings.whiten_first_layer:
-        whiten_first_layer(network, images, seed)
+        whiten_first_layer(network, images, seed, examples)
     feed: ViewFeed
     if settings.view_source == "cached":
         feed = CachedViews(rounds, settings.views, device)
@@ -77,7 +92,7 @@ def make_pretraining(
         feed = FreshViews(images, views, settings.views, seed, device, early)
     loss = make_loss(method, **settings.loss)
     pairs = CachedViews(rounds, 2, device) if METHODS[method].schema(**settings.loss).reads_pairs else None
-    return Pretraining(network, loss, settings, len(images), feed, pairs).to(device)
+    return Pretraining(network, loss, settings, examples, feed, pairs).to(device)
 
 
 def _new_network(

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from actune.report.pivot import label
 from actune.report.statistics import by_seed, estimate
 
 rcParams.update({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False})
+rcParams["pdf.fonttype"] = 42  # publishers refuse Type 3 fonts
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,15 @@ class Picture:
     name: str  # of its file
     title: str
     png: bytes
+    pdf: bytes | None = None  # of a chart that may go into a paper
 
 
-def finish(figure: Figure, name: str, title: str) -> Picture:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=110, metadata={"Software": None})
-    return Picture(name, title, stream.getvalue())
+def finish(figure: Figure, name: str, title: str, with_pdf: bool = False) -> Picture:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
+    if with_pdf:
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(name, title, png.getvalue(), pdf.getvalue() or None)
 
 
 def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
@@ -34,6 +39,14 @@ def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
     few = rows[(rows["metric"] == "top1") & (rows["protocol"] != "finetune") & rows["shots"].notna()]
     specifications = [
         (loss[loss["objective"] == ""], "pretraining_loss", "Pretraining loss", "epoch", "method", "method"),
+        (
+            curves[curves["metric"] == "val_knn_top1"],
+            "pretraining_knn",
+            "5-NN validation accuracy while pretraining, %",
+            "epoch",
+            "dataset",
+            "method",
+        ),
         (loss[loss["objective"] != ""], "finetuning_loss", "Fine-tuning loss", "epoch", "method", "objective"),
         (
             curves[curves["metric"] == "val_top1"],
@@ -49,30 +62,52 @@ def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
 
 
 def _panels(rows: pd.DataFrame, name: str, title: str, x: str, panel: str, line: str) -> Picture:
-    groups = list(rows.groupby(["dataset", panel], sort=False))
-    across = min(len(groups), 3 if len(groups) < 7 else 4)
-    down = -(-len(groups) // across)
+    titles = [
+        dataset if panel == "dataset" else f"{dataset}: {label(panel, value)}"
+        for dataset, value in zip(rows["dataset"], rows[panel], strict=True)
+    ]
+    points = rows.assign(panel=titles, series=rows[line], x=rows[x])
+    return chart(points, name, title, "labels per class" if x == "shots" else x, legend=line != panel)
+
+
+def chart(points: pd.DataFrame, name: str, title: str, x_label: str, legend: bool = True) -> Picture:
+    """`points` has the columns panel, series, x, seed and value. `x` holds numbers, or texts."""
+    panels = list(points.groupby("panel", sort=False))
+    across = min(len(panels), 3 if len(panels) < 7 else 4)
+    down = -(-len(panels) // across)
     figure = Figure(figsize=(3.4 * across, 2.6 * down), layout="constrained")
-    colours = {value: f"C{number}" for number, value in enumerate(rows[line].unique())}
-    for position, ((dataset, value), group) in enumerate(groups, 1):
-        axes = figure.add_subplot(down, across, position)
-        for series, points in group.groupby(line, sort=False):
-            _band(axes, points, x, str(series), colours[series])
-        axes.set(title=f"{dataset}: {label(panel, value)}", xlabel="labels per class" if x == "shots" else x)
-        if x == "shots":
-            shots = sorted(group[x].unique())
-            axes.set_xscale("log")
-            axes.set_xticks(shots, [str(count) for count in shots])
-            axes.minorticks_off()
-        else:
-            axes.locator_params(axis="x", integer=True)
-        if line != panel:
+    colours = {value: f"C{number}" for number, value in enumerate(points["series"].unique())}
+    for position, (panel, group) in enumerate(panels, 1):
+        axes = figure.add_subplot(down, across, position, title=panel, xlabel=x_label)
+        places = _mark_x(axes, list(group["x"].unique()), is_count=x_label == "epoch")
+        if group["value"].min() > 0 and group["value"].max() > 100 * group["value"].min() and x_label != "epoch":
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+        for series, own in group.groupby("series", sort=False):
+            _band(axes, own.assign(x=own["x"].map(places)), str(series), colours[series])
+        if legend and any(group["series"]):
             axes.legend(frameon=False)
-    return finish(figure, name, title + ("; bands are 95% intervals over seeds" if rows["seed"].nunique() > 1 else ""))
+    title += "; bands are 95% intervals over seeds" if points["seed"].nunique() > 1 else ""
+    return finish(figure, name, title, with_pdf=True)
 
 
-def _band(axes: Axes, rows: pd.DataFrame, x: str, name: str, colour: str) -> None:
-    estimates = {position: estimate(by_seed(group)) for position, group in rows.groupby(x)}
+def _mark_x(axes: Axes, values: list[Any], is_count: bool) -> dict[Any, float]:
+    """Returns the place of each value."""
+    if any(isinstance(value, str) for value in values):
+        axes.set_xticks(range(len(values)), values)
+        return {value: place for place, value in enumerate(values)}
+    if is_count:
+        axes.locator_params(axis="x", integer=True)
+    else:
+        if min(values) > 0 and max(values) >= 5 * min(values):
+            axes.set_xscale("log")
+        axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.minorticks_off()
+    return {value: value for value in values}
+
+
+def _band(axes: Axes, points: pd.DataFrame, name: str, colour: str) -> None:
+    estimates = {position: estimate(by_seed(group)) for position, group in points.groupby("x")}
     positions = np.array(list(estimates), float)
     means, margins = np.array([(point.mean, point.margin or 0) for point in estimates.values()]).T
     axes.plot(positions, means, label=name, color=colour, marker="." if len(means) < 20 else None)

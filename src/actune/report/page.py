@@ -12,7 +12,7 @@ from actune.report.review import Review
 from actune.report.table import Table, escape_markdown
 from actune.report.tables import HEADLINES, HOW_TO_READ
 
-FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot")
+FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot", "sweep_", "theory_")
 
 
 @dataclass
@@ -34,13 +34,17 @@ class Report:
             (out / name).write_text(text, encoding="utf-8", errors="backslashreplace")
         for picture in [*self.pictures, *(self.review.pictures if self.review else [])]:
             (out / f"{picture.name}.png").write_bytes(picture.png)
+            if picture.pdf:
+                (out / f"{picture.name}.pdf").write_bytes(picture.pdf)
 
     def summary(self, folder: Path) -> str:
+        further = [table.plain() for table in self.tables if table.name.startswith(("sweep_", "theory_"))]
         if self.review:
             contest = [table.plain() for table in self.review.tables if table.name == "contest"]
-            headlines = [*contest, "\n".join([self.review.verdict, *self.review.details])]
+            headlines = [*contest, *further, "\n".join([self.review.verdict, *self.review.details])]
         else:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
+            headlines += further
             headlines += ["Cells: mean ± 95% interval (seeds). A * marks a real lead."] if headlines else []
         places = self.places | {
             "Report": str(folder / "report.html"),
@@ -65,7 +69,9 @@ class Report:
         ]
         opening += [f"Warning: {escape_markdown(text)}" for text in self.warnings]
         figures = [
-            f"## {p.title}\n\n![{p.title}]({p.name}.png)" for p in self.pictures if p.name in FIGURES_IN_MARKDOWN
+            f"## {p.title}\n\n![{p.title}]({p.name}.png)"
+            for p in self.pictures
+            if p.name.startswith(FIGURES_IN_MARKDOWN)
         ]
         return (
             "\n\n".join(filter(None, [*opening, *(table.markdown().strip() for table in self.tables), *figures])) + "\n"

@@ -62,13 +62,15 @@ def pivot(
 
 def label(key: str, value: Any) -> str:
     if key == "protocol":
-        return PROTOCOLS[value].title if value in PROTOCOLS else "fine-tuned"
+        return PROTOCOLS[value].title if value in PROTOCOLS else "fine-tuned" if value == "finetune" else value
     return str(value).replace("_", " ") if key == "metric" else str(value)
 
 
 def _published_figure(rows: pd.DataFrame) -> tuple[str, str] | None:
+    if "metric" not in rows:
+        return None
     row = rows.iloc[0]
-    comparable = pd.isna(row["shots"]) and row["source"] in ("", row["dataset"])
+    comparable = pd.isna(row["shots"]) and row["source"] in ("", row["dataset"]) and not row.get("sampled")
     return _published().get(tuple(row[PUBLISHED_KEY])) if comparable else None
 
 

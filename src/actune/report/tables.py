@@ -13,7 +13,7 @@ HOW_TO_READ = (
     "A cell is the mean ± the half-width of its 95% t interval over seeds, with the count of seeds in brackets; "
     "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
 )
-HEADLINES = ("adapted", "frozen", "finetune_scratch", "finetune_pretrained")
+HEADLINES = ("adapted", "validation", "frozen", "finetune_scratch", "finetune_pretrained")
 BOUND_TERMS = ["clean_to_label", "view_to_clean", "view_to_clean_spread", "ubgean_terms", "chord_risk", "chord_bound"]
 
 
@@ -25,16 +25,35 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
     chosen = "The epoch that is best on validation data, or the last if there is none."
     chosen += f" Labels per class: at most {limits}." if limits else ""
     scores = pd.concat([full, tuned])
+    is_sampled = "sampled" in full and full["sampled"].any()
+    labels = "the labels of a sample of the dataset, so no published figure compares" if is_sampled else "all labels"
     tables = [
+        pivot(
+            headline_scores(rows, "val_top1"),
+            "validation",
+            "Validation accuracy, %, to choose by",
+            "Choose settings by these, and look at test scores last. A fine-tuned model's is its best epoch's.",
+            ["method"],
+            ["dataset", "score"],
+            contest=True,
+        ),
         *(compare(scores, f"question_{number}", question) for number, question in enumerate(questions, 1)),
         pivot(
             full,
             "frozen",
             "Frozen encoder: test accuracy, %",
-            "The layout of ACT's Table 1. The last checkpoint, and all labels.",
+            f"The layout of ACT's Table 1. The last checkpoint, and {labels}.",
             ["method"],
             ["dataset", "protocol"],
             contest=True,
+        ),
+        pivot(
+            rows[(rows["metric"] == "top5") & rows["shots"].isna()],
+            "frozen_top5",
+            "Frozen encoder: top-5 test accuracy, %",
+            "How often the class is among the five with the highest scores.",
+            ["method"],
+            ["dataset", "protocol"],
         ),
         *(
             pivot(
@@ -94,6 +113,13 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
     if not questions:
         tables.append(compare(scores, "comparisons", _default_question(scores)))
     return [table for table in tables if table.rows]
+
+
+def headline_scores(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Those with all the labels that their job has. `score` names the protocol, or the fine-tuning objective."""
+    found = rows[(rows["metric"] == metric) & rows["draw"].isna()]
+    names = zip(found["objective"], found["protocol"], strict=True)
+    return found.assign(score=[objective or label("protocol", protocol) for objective, protocol in names])
 
 
 def compare(scores: pd.DataFrame, name: str, question: Question) -> Table:

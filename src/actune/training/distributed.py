@@ -4,6 +4,8 @@ Each process encodes its shard of the images. The features are then gathered, an
 and the loss on the whole batch, so that whitening slices, C, G and negatives are those of a single process.
 """
 
+import importlib
+
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
@@ -62,12 +64,21 @@ def together(objective: nn.Module, encoders: list[nn.Module]) -> nn.Module:
 
 def share_batch_norm(encoder: nn.Module) -> None:
     """Makes each BatchNorm use the statistics of the whole batch."""
+    has_timms = any(type(layer).__name__ == "BatchNormAct2d" for layer in encoder.modules())
     if next(encoder.parameters()).is_cuda:
-        nn.SyncBatchNorm.convert_sync_batchnorm(encoder)  # replaces the layers inside, and keeps their tensors
+        # Both replace the layers inside, and keep their tensors. torch's would drop the activation of timm's layer.
+        convert = (
+            importlib.import_module("timm.layers").convert_sync_batchnorm
+            if has_timms
+            else nn.SyncBatchNorm.convert_sync_batchnorm
+        )
+        convert(encoder)
         return
     for norm in encoder.modules():
-        if type(norm) is nn.BatchNorm2d:
+        if type(norm) in (nn.BatchNorm1d, nn.BatchNorm2d):
             norm.__class__ = _SharedBatchNorm
+        elif type(norm).__name__ == "BatchNormAct2d":
+            norm.__class__ = _SharedBatchNormAct
 
 
 class _Sum(torch.autograd.Function):
@@ -90,9 +101,11 @@ class _SharedBatchNorm(nn.BatchNorm2d):
     num_batches_tracked: Tensor
 
     def forward(self, values: Tensor) -> Tensor:
+        if values.ndim < 4:  # it stands in for a BatchNorm1d
+            return _SharedBatchNorm.forward(self, values.reshape(*values.shape[:2], -1, 1)).view_as(values)
         if not self.training:
             return super().forward(values)
-        exact = values.to(self.weight.dtype)
+        exact = values.to(self.running_mean.dtype)
         own_mean = exact.mean((0, 2, 3))
         centred = exact - own_mean[:, None, None]
         own_variance, own_mean = centred.square().mean((0, 2, 3)).double(), own_mean.double()
@@ -104,6 +117,17 @@ class _SharedBatchNorm(nn.BatchNorm2d):
             self.running_mean.lerp_(mean.to(exact.dtype), self.momentum or 0)
             self.running_var.lerp_((variance * count / (count - 1)).to(exact.dtype), self.momentum or 0)
             self.num_batches_tracked.add_(1)
-        scale = self.weight * (variance + self.eps).rsqrt().to(exact.dtype)
-        shift = self.bias + (own_mean - mean).to(exact.dtype) * scale
+        weight, bias = (self.weight, self.bias) if self.affine else (1, 0)
+        scale = weight * (variance + self.eps).rsqrt().to(exact.dtype)
+        shift = bias + (own_mean - mean).to(exact.dtype) * scale
         return torch.addcmul(shift[:, None, None], centred, scale[:, None, None]).to(values.dtype)
+
+
+class _SharedBatchNormAct(_SharedBatchNorm):
+    """For timm's layer, which has dropout and an activation inside."""
+
+    drop: nn.Module
+    act: nn.Module
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.act(self.drop(super().forward(values)))

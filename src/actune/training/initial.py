@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from actune.data.views.feeds import clean_images
+from actune.errors import ActuneError
 from actune.models.network import Network
 
 BATCH_NORM_IMAGES = 10_000
@@ -23,10 +24,13 @@ def fit_batch_norm(network: Network, head: nn.Module, images: np.ndarray, seed: 
 
 
 @torch.no_grad()
-def whiten_first_layer(network: Network, images: np.ndarray, seed: int) -> None:
+def whiten_first_layer(network: Network, images: np.ndarray, seed: int, rows: np.ndarray | None = None) -> None:
     """Freezes the first convolution as the whitening of the images' patches, in both signs to get past the ReLU."""
-    first = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
-    sample = np.random.default_rng(seed).permutation(len(images))[: max(8, WHITENING_PIXELS // network.input_size**2)]
+    first = next((module for module in network.modules() if isinstance(module, nn.Conv2d)), None)
+    if first is None:
+        raise ActuneError("whiten_first_layer needs a convolutional encoder. Set it to false.")
+    sample = np.random.default_rng(seed).permutation(len(images) if rows is None else rows)
+    sample = sample[: max(8, WHITENING_PIXELS // network.input_size**2)]
     pixels = (network.resize(clean_images(images, sample, network.mean.device)) - network.mean) / network.std
     patches = F.unfold(pixels, first.kernel_size, stride=first.stride).mT.flatten(0, 1).double()
     variances, directions = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu())

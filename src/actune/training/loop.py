@@ -16,6 +16,7 @@ from actune.progress import log, progress
 from actune.training import distributed
 from actune.training.checkpoints import load_checkpoint, save_checkpoint
 from actune.training.compiling import Compiler
+from actune.training.continuing import Finished, moments_of, restore
 from actune.training.guards import deferred_stop, explained_lack_of_memory, not_finite
 from actune.training.monitors import Monitor
 from actune.training.objectives.base import Batch, Objective
@@ -59,19 +60,33 @@ class Trainer:
         self.steps_done = 0
         self.sums: dict[str, Tensor] = {}  # over this epoch's steps
         self.history: History = []
+        self.earlier_epochs = 0  # of a run that this one continues
         self._order: np.ndarray | None = None
+
+    def go_on_from(self, finished: Finished) -> None:
+        """With a schedule of its own. Its epochs, and so its views, follow those of the finished run."""
+        if not restore(finished, self.objective, self.optimizer, self.settings.optimizer):
+            log.warning(
+                "the run that this one continues kept no state of %s, which starts anew", self.settings.optimizer
+            )
+        self.history, self.earlier_epochs = list(finished.history), len(finished.history)
+
+    def finished(self) -> Finished:
+        weights = {name: value for name, value in self.objective.state_dict().items() if isinstance(value, Tensor)}
+        return Finished(self.history, weights, moments_of(self.optimizer, self.settings.optimizer))
 
     def step(self) -> None:
         """One update. Nothing here makes the host wait for the device."""
         step = self.steps_done
-        epoch, position = divmod(step, self.steps_per_epoch)
+        overall = step + self.earlier_epochs * self.steps_per_epoch
+        epoch, position = divmod(overall, self.steps_per_epoch)
         if self._order is None or not position:
             self._order = np.random.default_rng([self.seed, epoch]).permutation(self.objective.examples)
             self.objective.train()
         indices = self._order[position * self.batch_size :][: self.batch_size]
         for group in self.optimizer.param_groups:
             group["lr"] = group.get("rate", 1) * learning_rate(self.settings, step, self.steps_per_epoch)
-        self.compiler.run_step(lambda: self._update(Batch(indices, epoch, step)))
+        self.compiler.run_step(lambda: self._update(Batch(indices, epoch, overall)))
         self.steps_done += 1
         self.objective.after_step(self.steps_done / self.total)
 
@@ -95,7 +110,8 @@ class Trainer:
             row["loss_scale"] = scale = self.scaler.get_scale()
             if scale < (self.history[-1].get("loss_scale", 0) if self.history else FIRST_LOSS_SCALE):
                 log.warning("float16 gradients overflowed: those steps were skipped, and the loss scale is %g", scale)
-        log.info("epoch %d/%d: %s", epoch + 1, self.settings.epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
+        epochs = self.earlier_epochs + self.settings.epochs
+        log.info("epoch %d/%d: %s", epoch + 1, epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
         self.history.append({"epoch": epoch + 1, **row, "lr": self.optimizer.param_groups[0]["lr"]})
         self.sums = {}
 
@@ -139,10 +155,15 @@ def fit(
     checkpoint: Path | None = None,
     on_epoch: Callable[[History], None] = lambda history: None,
     monitors: Sequence[Monitor] = (),
+    *,
+    continues: Finished | None = None,
+    on_end: Callable[[Finished], None] | None = None,
 ) -> History:
     """Trains `objective`, from `checkpoint` if that exists. SIGTERM or Ctrl-C saves it and raises KeyboardInterrupt."""
     trainer = Trainer(objective, settings, seed)
     log.info("training on %s, in %s", describe_device(trainer.device), str(trainer.dtype).removeprefix("torch."))
+    if continues:
+        trainer.go_on_from(continues)
     if state := checkpoint and load_checkpoint(checkpoint):
         trainer.load_state_dict(state)
         log.info("resuming after epoch %d, at step %d of %d", len(trainer.history), trainer.steps_done, trainer.total)
@@ -181,4 +202,6 @@ def fit(
                 on_epoch(trainer.history)
         if distributed.anyone(stop.is_set()):
             raise KeyboardInterrupt
+    if on_end:
+        on_end(trainer.finished())
     return trainer.history

@@ -2,14 +2,24 @@
 
 from collections.abc import Callable
 
+import torch
+
+from actune.data.imageset import ImageSet
+from actune.data.splits import stratified_sample
+from actune.evaluation.features import apply_frozen, top1
+from actune.evaluation.knn import votes
 from actune.evaluation.rank import effective_rank
+from actune.models.network import Network
 from actune.progress import log
 from actune.training.objectives.base import Objective
+from actune.training.objectives.pretraining import Pretraining
 
 Figures = dict[str, float]
 # Called after each epoch, with its number from 1 and its figures so far. Returns further figures.
 Monitor = Callable[[Objective, int, Figures], Figures]
 
+KNN_MEASUREMENTS = 10  # in a run, by default
+KNN_BANK, KNN_QUERIES = 5000, 2000  # at most, so that watching costs little beside training
 COLLAPSED_RANK = 3
 COLLAPSED_DEVIATION = 0.02
 
@@ -35,6 +45,36 @@ def watch_whitening(objective: Objective, epoch: int, figures: Figures) -> Figur
     if share := figures.get("singular_slices"):
         log.warning("%.3g%% of the whitening slices were singular, and were given a ridge", 100 * share)
     return {}
+
+
+def watch_knn(train: ImageSet, val: ImageSet, every: int, last: int) -> Monitor:
+    """5-NN accuracy on validation images, after each `every` epochs and after the `last`."""
+    bank = train.labelled[stratified_sample(train.labels[train.labelled], KNN_BANK, 0)]
+    queries = stratified_sample(val.labels, KNN_QUERIES, 0)
+
+    def watch(objective: Objective, epoch: int, figures: Figures) -> Figures:
+        if epoch % every and epoch != last:
+            return {}
+        assert isinstance(objective, Pretraining)
+        known, asked = (
+            apply_frozen(objective.network, split.images, rows) for split, rows in ((train, bank), (val, queries))
+        )
+        counted = votes(known, torch.from_numpy(train.labels[bank]).to(known.device), asked, len(train.classes))
+        return {"val_knn_top1": top1(counted.cpu(), torch.from_numpy(val.labels[queries]))}
+
+    return watch
+
+
+def snapshots(every: int, save: Callable[[Network, torch.nn.Module, int], None]) -> Monitor:
+    """`save` gets the encoder, the head and the epoch."""
+
+    def watch(objective: Objective, epoch: int, figures: Figures) -> Figures:
+        assert isinstance(objective, Pretraining)
+        if epoch % every == 0:
+            save(objective.network, objective.head, epoch)
+        return {}
+
+    return watch
 
 
 PRETRAINING_MONITORS = (watch_collapse, watch_whitening)

@@ -23,6 +23,18 @@ def make_optimizer(groups: list[dict[str, Any]], settings: FitSettings, compiler
         for parameter in trained:  # fused SGD leaves this uninitialised if its first step is skipped
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return sgd
+    if settings.optimizer == "lars":
+        from timm.optim import Lars
+
+        # timm's scales only the groups that have a decay. As is usual, biases and normalisations get neither.
+        parts = [
+            group
+            | {"params": members, "always_adapt": is_matrix, "weight_decay": settings.weight_decay if is_matrix else 0}
+            for group in groups
+            for is_matrix in (True, False)
+            if (members := [each for each in group["params"] if (each.ndim > 1) == is_matrix])
+        ]
+        return Lars(parts, settings.lr, momentum=0.9, trust_coeff=0.001)
     adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
     return adam(groups, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 

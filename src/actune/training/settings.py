@@ -6,15 +6,15 @@ from pydantic import AfterValidator, Field
 
 from actune.data.settings import AreaRange, Side, ViewSettings
 from actune.models.settings import EncoderSettings
-from actune.schema import Count, Natural, NonNegative, Positive, Probability, Settings
+from actune.schema import Added, Count, Natural, NonNegative, Positive, Probability, Settings, validate
 from actune.training.objectives.registry import OBJECTIVES
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
-Optimizer = Literal["adam", "adamw", "sgd", "muon"]
+Optimizer = Literal["adam", "adamw", "sgd", "muon", "lars"]
 Schedule = Literal["steps", "cosine", "constant"]
 ObjectiveName = Annotated[str, AfterValidator(OBJECTIVES.known)]
-# These change a result by rounding alone, so changing them makes nothing stale, and a checkpoint resumes.
-EXECUTION_ONLY = {"processes", "nodes", "activation_checkpointing", "compile"}
+# These change the weights by rounding at most, so changing them makes nothing stale, and a checkpoint resumes.
+EXECUTION_ONLY = {"processes", "nodes", "activation_checkpointing", "compile", "knn_every", "snapshot_every"}
 
 
 class FitSettings(Settings):
@@ -37,17 +37,24 @@ class FitSettings(Settings):
 class PretrainSettings(FitSettings):
     encoder: EncoderSettings = EncoderSettings()
     source: str | None = None  # the dataset to pretrain on, for transfer
+    source_size: Annotated[AtLeastTwo | None, Added(meant=None)] = None  # of its images; evaluation keeps all labels
+    continues: Annotated[str | None, Added(meant=None)] = None  # another of `methods`, for `epochs` more
     views: AtLeastTwo = 4
+    batch_norm: Annotated[Literal["pooled", "per_view"], Added(meant="pooled")] = "pooled"
     view_source: Literal["fresh", "cached"] = "fresh"
     early_size: Side | None = None  # of the views in the first two thirds of the epochs
     whiten_first_layer: bool = False
     # The projection head, and for BYOL and SimSiam the predictor and the teacher.
+    head_layers: Annotated[Natural, Added(meant=2)] = 2  # linear ones; with none, the loss sees the encoder's features
     hidden_dim: Count = 1024
     dim: Count = 64
     final_norm: bool = False
     predictor_dim: Natural = 0
     teacher_momentum: Probability = 0
     loss: dict[str, Any] = Field(default_factory=dict)  # checked against the method's own settings
+    # In epochs; 0 is never. By default k-NN accuracy is measured ten times, if there are validation images.
+    knn_every: Natural | None = None
+    snapshot_every: Natural = 0
 
 
 class TuneSettings(FitSettings):
@@ -94,3 +101,11 @@ class FinetuneSettings(FitSettings):
     # Draws of views, and test images, for measuring the terms of UBGEAN's bound.
     bound_draws: AtLeastTwo = 20
     bound_images: Natural = 1000
+    options: Annotated[dict[ObjectiveName, dict[str, Any]], Added(meant={})] = Field(
+        default_factory=dict
+    )  # of plug-ins
+
+    def for_objective(self, name: str) -> "FinetuneSettings":
+        """Without what concerns the others, so that adding one leaves this one current."""
+        options = validate(OBJECTIVES[name].schema, self.options.get(name, {}), f"finetune.options.{name}").model_dump()
+        return self.model_copy(update={"objectives": [name], "options": {name: options} if options else {}})

@@ -9,9 +9,11 @@ from actune.workflow.execution.gpus import visible_gpus
 from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import run_job, with_inputs
 from actune.workflow.execution.warm import Fork
+from actune.workflow.planning.shadows import shadowed_values
 from actune.workflow.results.superseded import find_current
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
+from actune.workflow.scaffold.plugin_watch import keep_plugin_stage
 from actune.workflow.scaffold.upgrade import missing_stages_advice, newer_files_advice
 from actune.workflow.tracking.lost_models import lost_model_advice
 from actune.workflow.tracking.outbox import waiting
@@ -20,6 +22,7 @@ from actune.workflow.tracking.outbox import waiting
 def status_lines() -> Iterator[str]:
     workspace = Workspace()
     record_code()
+    keep_plugin_stage(workspace)
     with never_silent("status"):  # a large folder's first hashing takes minutes
         reasons = workspace.status()
     width = max(map(len, workspace.jobs))
@@ -31,7 +34,7 @@ def status_lines() -> Iterator[str]:
         yield f"{name:{width}}  {state}"
     if undelivered := [record for record in waiting() if record.content["status"] != "RUNNING"]:
         yield f"{len(undelivered)} records wait for MLflow. `actune run tables` or Snakemake delivers them."
-    yield from lost_model_advice(workspace)
+    yield from [*shadowed_values(workspace.params), *lost_model_advice(workspace)]
     if advice := missing_stages_advice(job.stage for job in workspace.jobs.values()) or newer_files_advice():
         yield advice
 
@@ -45,6 +48,10 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
     if not forked:
         engines.stop_with_dvc()
         engines.prepare_for_dvc(workspace)
+        keep_plugin_stage(workspace)
+        if summary and workspace.job(name).stage in ("pretrain", "tables"):
+            for advice in shadowed_values(workspace.params):
+                print(advice, file=sys.stderr)
         force = force or engines.engine_forces(name)
         with never_silent(name):
             fork = _fork(workspace, name, force, cores, summary)

@@ -25,12 +25,14 @@ from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import available_cores
 from actune.workflow.execution.warm import is_alive
 from actune.workflow.planning.job import Job
-from actune.workflow.planning.places import STATE
+from actune.workflow.planning.places import STATE, variants_folder
+from actune.workflow.planning.shadows import shadowed_values
 from actune.workflow.planning.stages import STAGES
 from actune.workflow.results.comparing import differences
 from actune.workflow.results.hashing import digest
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
+from actune.workflow.scaffold.plugin_watch import keep_plugin_stage
 from actune.workflow.scaffold.upgrade import missing_stages_advice
 from actune.workflow.tracking.lost_models import lost_model_advice
 from actune.workflow.tracking.moving import follow_move
@@ -40,6 +42,7 @@ from actune.workflow.tracking.outbox import deliver_waiting
 FORCED_JOBS, SNAKEMAKE_PID = "ACTUNE_FORCED_JOBS", "ACTUNE_SNAKEMAKE_PID"
 STAMPS = STATE / "stamps"
 LONG_AGO = 10**9
+REPORTED = {".html": "Report", ".png": "Figures", ".pdf": "Figures", ".md": "Tables", ".csv": "Tables"}
 
 
 class Pipeline:
@@ -59,13 +62,14 @@ class Pipeline:
             self.gpus_here = len(visible_gpus()) if self.workspace.params.runtime.device != "cpu" else 0
             if workflow.is_main_process:
                 record_code()
+                keep_plugin_stage(self.workspace)
                 follow_move()
                 deliver_waiting()
                 with never_silent("status"):
                     self._synchronise_stamps()
                 if advice := missing_stages_advice(job.stage for job in self.workspace.jobs.values()):
                     print(advice, file=sys.stderr)
-                for advice in lost_model_advice(self.workspace):
+                for advice in [*shadowed_values(self.workspace.params), *lost_model_advice(self.workspace)]:
                     print(advice, file=sys.stderr)
                 # Without a total, the rules' counts limit nothing. Only a cluster has a number of --jobs.
                 if self.gpus_here and not workflow.resource_settings.nodes and "gpu" not in workflow.global_resources:
@@ -117,6 +121,13 @@ class Pipeline:
             return wanted if self.workspace.params.runtime.device == "cuda" else 0
 
         return count
+
+    def reported(self, report: Callable[..., str]) -> list[str]:
+        """For `snakemake --report`: the tables and figures, marked by Snakemake's `report`. Otherwise nothing."""
+        if not any(word.partition("=")[0] in ("--report", "--reporter") for word in sys.argv):
+            return []
+        files = sorted(self.workspace.jobs["tables"].folder.glob("*"))
+        return [report(str(file), category=REPORTED[file.suffix]) for file in files if file.suffix in REPORTED]
 
     def start(self) -> None:
         """For `onstart`."""
@@ -197,8 +208,9 @@ def prepare_for_dvc(workspace: Workspace) -> None:
     """The tables stage depends on each stage's folder, which must exist even when the stage has no jobs."""
     if "DVC_STAGE" not in os.environ:
         return
-    for stage in STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}:
-        folder = Path(STAGES[stage].folder.format(name=workspace.params.name, cell=""))
+    name, idle = workspace.params.name, STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}
+    folders = [Path(STAGES[stage].folder.format(name=name, cell="")) for stage in idle]
+    for folder in [*folders, *(variants_folder(name, sweep) for sweep in workspace.params.sweeps or [""])]:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():
             (folder / ".gitkeep").touch()

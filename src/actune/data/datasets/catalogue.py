@@ -11,7 +11,7 @@ import numpy as np
 
 from actune.data.datasets.archives import members
 from actune.data.decode import UnreadableImage, read_square
-from actune.data.imageset import SPLITS, create_split, describe
+from actune.data.imageset import SPLITS, UNLABELLED, create_split, describe
 from actune.data.settings import DataSettings
 from actune.data.splits import stratified_sample
 from actune.errors import ActuneError
@@ -60,10 +60,12 @@ def choose_splits(official: dict[str, Listing], settings: DataSettings) -> dict[
     train, val = official["train"], official.get("val")
     if val is None:
         size = settings.val_size
-        count = size if isinstance(size, int) else round(size * len(train))
-        if count > len(train) - 2:
-            raise ActuneError(f"data.val_size is {size}, but there are only {len(train)} training images.")
-        val, train = sample(train, count)
+        labelled, unlabelled = ([each for each in train if (each[1] == UNLABELLED) == lacks] for lacks in (False, True))
+        count = size if isinstance(size, int) else round(size * len(labelled))
+        if count > max(0, len(labelled) - 2):
+            raise ActuneError(f"data.val_size is {size}, but there are only {len(labelled)} training images.")
+        val, train = sample(labelled, count)
+        train += unlabelled
     return {
         "train": sample(train, settings.train_size)[0],
         "val": val,

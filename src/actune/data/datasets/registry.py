@@ -8,6 +8,19 @@ FASHION = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"
 TORONTO = "https://www.cs.toronto.edu/~kriz"
 STANFORD = "http://ufldl.stanford.edu/housenumbers"
 OXFORD = "https://www.robots.ox.ac.uk/~vgg/data"
+SIZES = {
+    "fashion-mini": (6000, 2000, 10, 28),
+    "digits": (1200, 597, 10, 8),
+    "fashion-mnist": (60_000, 10_000, 10, 28),
+    "cifar10": (50_000, 10_000, 10, 32),
+    "cifar100": (50_000, 10_000, 100, 32),
+    "tiny-imagenet": (100_000, 10_000, 200, 64),
+    "svhn": (73_257, 26_032, 10, 32),
+    "food101": (75_750, 25_250, 101, 224),
+    "dtd": (1880, 1880, 47, 224),
+    "pets": (3680, 3669, 37, 224),
+    "aircraft": (3334, 3333, 100, 224),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,17 +28,21 @@ class Dataset(Entry):
     """`code` is a function from the folder of its files to a Catalogue."""
 
     reader: str  # that function's name in manifests
-    files: dict[str, str]  # address: MD5. Without any, the files come with actune.
+    files: dict[str, str]  # address: MD5. Without any, the files come with actune, or its code has the images.
+    sizes: tuple[int, int, int, int] | None = None  # for `actune estimate`: training and test images, classes, side
 
 
 DATASETS: Registry[Dataset] = Registry("dataset")
 
 
 def _register(name: str, reader: str, files: dict[str, str]) -> None:
-    DATASETS.register(name, Dataset(code=f"actune.data.datasets.{reader}:read", reader=reader, files=files))
+    DATASETS.register(
+        name, Dataset(code=f"actune.data.datasets.{reader}:read", reader=reader, files=files, sizes=SIZES[name])
+    )
 
 
 _register("fashion-mini", "fashion_mnist", {})
+_register("digits", "digits", {})
 _register(
     "fashion-mnist",
     "fashion_mnist",

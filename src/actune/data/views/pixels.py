@@ -4,14 +4,19 @@ import torch
 from torch import Tensor
 
 
-def resampling_matrix(start: Tensor, length: Tensor, size_in: int, size_out: int) -> Tensor:
-    """(N, out, in): crops [start, start + length) of one axis and resizes it, bilinear with antialiasing."""
+def resampling_matrix(start: Tensor, length: Tensor, size_in: int, size_out: int, cubic: bool = False) -> Tensor:
+    """(N, out, in): crops [start, start + length) of one axis and resizes it with antialiasing, as Pillow does."""
     source = torch.arange(size_in, device=start.device) + 0.5
     target = torch.arange(size_out, device=start.device) + 0.5
     start, length = start[:, None, None], length[:, None, None]
     scale = length / size_out
     distance = (source - (start + target[:, None] * scale)).abs_()
-    weights = (scale.clamp(min=1) - distance).clamp_(min=0).mul_((source > start) & (source < start + length))
+    if cubic:  # Keys' kernel, with a = -1/2
+        x = distance / scale.clamp(min=1)
+        weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2))
+    else:
+        weights = (scale.clamp(min=1) - distance).clamp_(min=0)
+    weights.mul_((source > start) & (source < start + length))
     return weights.div_(weights.sum(-1, keepdim=True))
 
 

@@ -1,6 +1,7 @@
 """Random views, rendered in batches. A view depends on seed, epoch, image index and view number alone."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +9,10 @@ from torch import Tensor
 
 from actune.data.settings import ViewSettings
 from actune.data.views import pixels
+from actune.data.views.registry import AUGMENTATIONS
 from actune.devices import full_precision, to_device
 from actune.errors import ActuneError
+from actune.schema import as_in_yaml, validate
 
 CROP_ATTEMPTS = 10  # as in torchvision's RandomResizedCrop
 CROP_DRAWS = 2 * CROP_ATTEMPTS + 3
@@ -19,15 +22,26 @@ CPU_CHUNK_PIXELS = 2**18  # keeps the many element-wise passes inside the proces
 GPU_CHUNK_PIXELS = 2**24  # few launches, in bounded memory
 
 
-def make_views(images: Tensor, *, views: int, seed: int, epoch: int) -> Tensor:
-    """ACT's views, without blur: uint8 (N, H, W, 3) to floats in [0, 1], (views, N, 3, H, W)."""
+def make_views(images: Tensor, *, views: int, seed: int, epoch: int, indices: Any = None, **recipe: Any) -> Tensor:
+    """ACT's views, without blur: uint8 (N, H, W, 3) to floats in [0, 1], (views, N, 3, H, W).
+
+    For batches of a dataset, pass the images' places in it as `indices`. Without them, the first image of every batch
+    gets the same augmentations throughout an epoch. `recipe` takes the keys of `views` in params.yaml.
+    """
     images = torch.as_tensor(images)
     if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[-1] != 3 or not images.numel():
         raise ActuneError(f"images should be uint8 (N, H, W, 3), not {images.dtype} {tuple(images.shape)}.")
     if views < 1:
         raise ActuneError(f"views should be at least 1, not {views}.")
-    draws = to_device(uniform_draws(seed, epoch, np.arange(len(images)), views), images.device)
-    return render_drawn(images, draws, ViewSettings())
+    places = (
+        np.arange(len(images))
+        if indices is None
+        else np.asarray(indices.cpu() if isinstance(indices, Tensor) else indices)
+    )
+    if places.shape != (len(images),) or places.dtype.kind not in "iu" or places.min() < 0:
+        raise ActuneError(f"indices should be {len(images)} whole numbers from 0, one for each image.")
+    draws = to_device(uniform_draws(seed, epoch, places, views), images.device)
+    return render_drawn(images, draws, validate(ViewSettings, as_in_yaml(recipe)))
 
 
 def render_drawn(images: Tensor, draws: Tensor, recipe: ViewSettings) -> Tensor:
@@ -43,8 +57,14 @@ def render_drawn(images: Tensor, draws: Tensor, recipe: ViewSettings) -> Tensor:
         for start in range(0, len(draws), chunk):
             part = slice(start, start + chunk)
             crop, colour, blur = draws[part].split([CROP_DRAWS, COLOUR_DRAWS, BLUR_DRAWS], dim=1)
-            cropped = _crop_and_flip(to_float(planes.index_select(0, sources[part])), crop, recipe, size)
-            torch.clamp(_blur(_recolour(cropped, colour, recipe), blur, recipe), 0, 1, out=rendered[part])
+            views = to_float(planes.index_select(0, sources[part]))
+            if recipe.colour_first:
+                views = _crop_and_flip(_recolour(views, colour, recipe), crop, recipe, size)
+            else:
+                views = _recolour(_crop_and_flip(views, crop, recipe, size), colour, recipe)
+            torch.clamp(_blur(views, blur, recipe), 0, 1, out=rendered[part])
+        for name, settings in recipe.extra.items():
+            AUGMENTATIONS[name].load()(rendered, draws, name, **settings or {})
     return rendered.unflatten(0, (-1, count))
 
 
@@ -69,7 +89,7 @@ def _between(draws: Tensor, low: float, high: float) -> Tensor:
 
 
 def _crop_and_flip(images: Tensor, draws: Tensor, recipe: ViewSettings, size: tuple[int, int]) -> Tensor:
-    height, width = images.shape[2:]
+    (height, width), is_cubic = images.shape[2:], recipe.interpolation == "bicubic"
     areas, ratios, (top, left, flip) = draws[:, :CROP_ATTEMPTS], draws[:, CROP_ATTEMPTS:-3], draws[:, -3:].T
     areas = _between(areas, *recipe.crop_area) * height * width
     ratios = _between(ratios, *map(math.log, recipe.crop_ratio)).exp()
@@ -84,12 +104,13 @@ def _crop_and_flip(images: Tensor, draws: Tensor, recipe: ViewSettings, size: tu
         # When no attempt fits, the crop is the centre of the image, as large as the ratios allow.
         length = torch.where(fits, lengths.gather(1, first), max(1, min(fallback, size_in)))[:, 0]
         start = torch.where(fits[:, 0], position * (size_in - length + 1), (size_in - length) / 2).floor()
-        return pixels.resampling_matrix(start.minimum(size_in - length), length, size_in, size_out)
+        return pixels.resampling_matrix(start.minimum(size_in - length), length, size_in, size_out, is_cubic)
 
     rows = axis(heights, round(width / recipe.crop_ratio[0]), top, height, size[0])
     columns = axis(widths, round(height * recipe.crop_ratio[1]), left, width, size[1])
     columns = torch.where((flip < recipe.flip)[:, None, None], columns.flip(1), columns)
-    return pixels.apply_matrices(images, rows, columns)
+    cropped = pixels.apply_matrices(images, rows, columns)
+    return cropped.clamp_(0, 1) if is_cubic else cropped
 
 
 def _recolour(images: Tensor, draws: Tensor, recipe: ViewSettings) -> Tensor:

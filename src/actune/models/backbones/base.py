@@ -16,6 +16,7 @@ class Backbone(nn.Module):
     pixel_mean = IMAGENET_MEAN
     pixel_std = IMAGENET_STD
     classifier_name = "fc"  # of the last layer, in the library that defines the network
+    stored_without = ""  # the start of its tensors' names, if it only wraps a network
 
     def segments(self) -> list[list[nn.Module]]:
         """Its blocks: runs of layers that, in turn, do what `forward` does."""

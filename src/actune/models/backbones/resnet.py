@@ -35,5 +35,11 @@ class ResNet(resnet.ResNet, Backbone):
     def taps(self, images: Tensor) -> list[Tensor]:
         return pooled_after(self.segments(), [stage[-1] for stage in self._stages()], images)
 
+    def adapt_weights(self, found: dict[str, Tensor]) -> dict[str, Tensor]:
+        """lightly's examples put the layers into a Sequential, which numbers them."""
+        numbered = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}
+        parts = {name: name.partition(".") for name in found}
+        return {f"{numbered.get(layer, layer)}.{rest}": found[name] for name, (layer, _, rest) in parts.items()}
+
     def _stages(self) -> list[nn.Sequential]:
         return [child for child in self.children() if isinstance(child, nn.Sequential)]

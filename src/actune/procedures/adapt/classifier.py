@@ -206,5 +206,5 @@ def log_shares(shares: str | dict[str, float], labels: np.ndarray, classes: list
     elif shares == "labels":
         values = np.bincount(labels[labels != UNLABELLED], minlength=len(classes)).clip(min=1)
     else:
-        values = np.ones(len(classes))
+        return torch.zeros(len(classes))
     return torch.from_numpy(np.log(values / values.mean())).float()

@@ -26,15 +26,16 @@ class Pretraining(Objective):
         network: Network,
         loss: Loss,
         settings: PretrainSettings,
-        images: int,
+        examples: np.ndarray,
         feed: ViewFeed,
         pairs: ViewFeed | None = None,
     ) -> None:
         super().__init__()
         self.loss, self.settings, self.feed, self.pairs = loss, settings, feed, pairs
-        self.examples = np.arange(images)
+        self.examples, self.apart = examples, settings.batch_norm == "per_view"
         self.student = nn.Sequential(
-            network, make_head(network.width, settings.hidden_dim, settings.dim, settings.final_norm)
+            network,
+            make_head(network.width, settings.hidden_dim, settings.dim, settings.final_norm, settings.head_layers),
         )
         self.predictor = (
             make_head(settings.dim, settings.predictor_dim, settings.dim) if settings.predictor_dim else None
@@ -63,12 +64,12 @@ class Pretraining(Objective):
         return loss, self.loss.terms
 
     def _loss_of_views(self, views: Tensor, count: int, order: Tensor | None) -> tuple[Tensor, Tensor]:
-        embeddings = _embed(self.student, views, count)
+        embeddings = self._embed(self.student, views, count)
         if self.predictor is None:
             loss = self.loss(embeddings, order=order)
         else:
-            targets = embeddings if self.teacher is None else _embed(self.teacher, views, count)
-            loss = self.loss(on_views(self.predictor, embeddings), targets, order=order)
+            targets = embeddings if self.teacher is None else self._embed(self.teacher, views, count)
+            loss = self.loss(on_views(self.predictor, embeddings, self.apart), targets, order=order)
         return loss, embeddings[0].detach()
 
     @torch.no_grad()
@@ -77,7 +78,7 @@ class Pretraining(Objective):
             np.random.default_rng(batch.step).permutation(self.examples), len(self.examples) // len(batch.indices)
         )
         embeddings = [
-            _embed(self.student, pairs(distributed.shard(part), batch.epoch), len(part)).float() for part in parts
+            self._embed(self.student, pairs(distributed.shard(part), batch.epoch), len(part)).float() for part in parts
         ]
         with full_precision(embeddings[0].device):
             self.loss.refresh(embeddings)
@@ -89,8 +90,7 @@ class Pretraining(Objective):
             pull = (1 - self.settings.teacher_momentum) * (1 + math.cos(math.pi * share_done)) / 2
             torch._foreach_lerp_(list(self.teacher.parameters()), list(self.student.parameters()), pull)
 
-
-def _embed(model: nn.Sequential, views: Tensor, count: int) -> Tensor:
-    """Embeddings of all `count` images, from this process's views of some."""
-    network, head = model
-    return on_views(head, distributed.gather(on_views(network, views), count))
+    def _embed(self, model: nn.Sequential, views: Tensor, count: int) -> Tensor:
+        """Embeddings of all `count` images, from this process's views of some."""
+        network, head = model
+        return on_views(head, distributed.gather(on_views(network, views, self.apart), count), self.apart)

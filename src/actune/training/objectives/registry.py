@@ -1,9 +1,20 @@
 """The fine-tuning objectives."""
 
-from actune.registry import Entry, Registry
+from dataclasses import dataclass
 
-OBJECTIVES: Registry[Entry] = Registry("objective")
-OBJECTIVES.register("empirical", Entry(code="actune.training.objectives.ubgean:Empirical"))
-OBJECTIVES.register("ubgean", Entry(code="actune.training.objectives.ubgean:Ubgean"))
-OBJECTIVES.register("ubgean_semi", Entry(code="actune.training.objectives.ubgean:SemiSupervisedUbgean"))
-OBJECTIVES.register("augmented", Entry(code="actune.training.objectives.augmented:Augmented"))
+from actune.registry import Entry, Registry
+from actune.schema import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectiveEntry(Entry):
+    """`code` is its subclass of Finetuning."""
+
+    schema: type[Settings] = Settings  # of its `finetune.options`
+
+
+OBJECTIVES: Registry[ObjectiveEntry] = Registry("objective")
+OBJECTIVES.register("empirical", ObjectiveEntry(code="actune.training.objectives.ubgean:Empirical"))
+OBJECTIVES.register("ubgean", ObjectiveEntry(code="actune.training.objectives.ubgean:Ubgean"))
+OBJECTIVES.register("ubgean_semi", ObjectiveEntry(code="actune.training.objectives.ubgean:SemiSupervisedUbgean"))
+OBJECTIVES.register("augmented", ObjectiveEntry(code="actune.training.objectives.augmented:Augmented"))

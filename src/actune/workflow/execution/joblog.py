@@ -87,7 +87,7 @@ def job_log(name: str, path: Path) -> Iterator[None]:
             yield
         except Exception as error:
             log.removeHandler(to_screen)  # the command line shows the error
-            log.error("%s", error, exc_info=not isinstance(error, ActuneError))
+            log.error("%s", error, exc_info=not isinstance(error, ActuneError) or bool(error.__cause__))
             raise
         finally:
             terminal.release()

@@ -31,7 +31,10 @@ def run_in_processes(task: Task, details: Path) -> None:
     if nodes == 1 and task.choose_device() == "cuda" and (gpus := visible_gpus()):
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[position] for position in task.lease_gpus(processes))
     order = task.checkpoint.with_name("task.pickle")  # params.yaml may have changed since the job was planned
-    order.write_bytes(pickle.dumps(replace(task, on_epoch=print, leases=None)))
+    # A plug-in's entries cannot be pickled. The workers load the plug-ins themselves.
+    job, *inputs = (replace(each, uses={}, schemas={}) for each in (task.job, *task.inputs.values()))
+    sent = replace(task, job=job, inputs=dict(zip(task.inputs, inputs, strict=True)), on_epoch=print, leases=None)
+    order.write_bytes(pickle.dumps(sent))
     reports: dict[str, str] = {}
 
     log.info("running in %d processes", processes)

@@ -19,6 +19,7 @@ from actune.workflow.execution.joblog import job_log, never_silent
 from actune.workflow.execution.launch import run_in_processes
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
+from actune.workflow.planning.places import from_home
 from actune.workflow.results.manifests import Identity, Manifest, write_manifest
 from actune.workflow.results.pinned_weights import fetch_pinned, fetch_pinned_backbone
 from actune.workflow.results.publishing import bring_back, publish
@@ -75,7 +76,7 @@ def _list_again_if_changed(workspace: Workspace, download: Job, threads: int) ->
 
 @contextmanager
 def _lock(job: Job) -> Iterator[None]:
-    lock = job_lock(job.folder)
+    lock = job_lock(from_home(job.folder))
     try:
         lock.acquire(timeout=2)
     except Timeout:
@@ -165,6 +166,7 @@ def _run_stage(
             threads=threads,
             on_epoch=record.log_history,
             leases=leases,
+            plugins=workspace.params.plugins,
             **given,
         )
         if job.processes > 1:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actune.data.settings import DownloadSettings
+from actune.plugins import blaming_plugins
 from actune.progress import log
 from actune.workflow.execution.gpus import lease, visible_gpus
 from actune.workflow.planning.job import Job
@@ -31,6 +32,7 @@ class Task:
     threads: int
     on_epoch: Callable[[list[dict[str, float]]], None]
     leases: ExitStack | None  # ends with the job; None in a worker, which is given its `gpu`
+    plugins: list[str] = field(default_factory=list)  # for its further processes to load
     backbones: list[Path] = field(default_factory=list)  # where the files of its `backbones` are
     earlier: Path | None = None  # its own last result, if that is whole and may be built on
     forced: bool = False
@@ -54,7 +56,8 @@ class Task:
         return file
 
     def run_stage(self) -> None:
-        STAGES[self.job.stage].load()(self, **self.job.settings)
+        with blaming_plugins():
+            STAGES[self.job.stage].load()(self, **self.job.settings)
 
     def choose_device(self) -> str:
         from actune.devices import choose_device

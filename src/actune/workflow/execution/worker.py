@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from actune.errors import ActuneError
+from actune.plugins import load_plugins
 from actune.progress import log
 from actune.workflow.execution.launch import MARK
 from actune.workflow.execution.task import Task
@@ -48,6 +49,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Relay() if leads else logging.NullHandler()], False
     try:
+        load_plugins(task.plugins)
         backend = "cpu:gloo,cuda:nccl" if task.start_torch().type == "cuda" else "gloo"
         distributed.init_process_group(backend, timeout=LONGEST_SILENCE)
         task.run_stage()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from actune.data.settings import CacheSettings
 from actune.errors import ActuneError
-from actune.losses.registry import Method
+from actune.losses.registry import METHODS, Method
 from actune.models.backbones.registry import ARCHITECTURES
 from actune.training.settings import FitSettings, PretrainSettings
 
@@ -63,4 +63,14 @@ def _check_encoder(method: Method, settings: PretrainSettings) -> None:
         raise ActuneError("encoder.weights is not set. Name public weights, such as 'timm/resnet18.a1_in1k'.")
     if encoder.weights and not (method.trains or method.needs_weights):
         raise ActuneError("the untrained baseline cannot have encoder.weights. Set them in another method's recipe.")
-    encoder.check_weights()
+    encoder.check()
+
+
+def check_theory(settings: PretrainSettings) -> None:
+    check_pretraining("act", METHODS["act"], settings, CacheSettings(views=settings.views))
+    reads_pairs = settings.view_source == "cached" or METHODS["act"].schema(**settings.loss).reads_pairs
+    if reads_pairs or settings.encoder.weights or settings.processes > 1:
+        raise ActuneError(
+            "theory: its studies train ACT from scratch, on fresh views and in one process. So ACT's recipe cannot "
+            "have encoder.weights, view_source 'cached', loss.g 'dataset' or several processes."
+        )

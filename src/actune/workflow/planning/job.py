@@ -32,10 +32,21 @@ class Job:
     starts_from: EncoderSettings | None = None  # if those name public weights
     computes: bool = True  # false if it only copies or writes a few bytes
     skipped: bool = False  # DVC's matrix has no holes, so a skipped job still writes a manifest
+    label: str = ""  # tells a sweep's variant from the job in its cell; or names a job that has no cell
 
     @property
     def name(self) -> str:
-        return f"{self.stage}/{self.cell}" if self.cell else self.stage
+        place = ".".join(str(part) for part in (self.cell, self.label) if part)
+        return f"{self.stage}/{place}" if place else self.stage
+
+    @property
+    def dataset(self) -> str:
+        assert self.cell is not None
+        return self.cell.dataset
+
+    @property
+    def is_variant(self) -> bool:
+        return bool(self.cell and self.label)
 
     @property
     def entries(self) -> dict[str, Entry]:

@@ -9,9 +9,12 @@ from ruamel.yaml import YAML, YAMLError
 from actune.data.settings import CacheSettings, DataSettings, DownloadSettings, FolderSettings, ViewSettings
 from actune.errors import ActuneError
 from actune.evaluation.settings import EvaluateSettings
+from actune.plugins import load_plugins
 from actune.procedures.settings import AdaptSettings
+from actune.procedures.theory.registry import STUDIES
+from actune.procedures.theory.settings import TheorySettings
 from actune.report.settings import TableSettings
-from actune.schema import Count, Natural, Settings, validate
+from actune.schema import NAME, Count, Natural, Settings, validate
 from actune.training.settings import FinetuneSettings, ObjectiveName
 
 T = TypeVar("T")
@@ -23,8 +26,7 @@ def _distinct(values: list[T]) -> list[T]:
     return values
 
 
-# Names become folders, shell words and DVC stage names.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")]
+Name = Annotated[str, Field(pattern=NAME)]
 Axis = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 Layer = dict[str, Any]  # part of a section; checked once it is merged
 
@@ -68,6 +70,7 @@ class Params(Settings):
     datasets: Axis[Name]
     methods: Annotated[list[Name], AfterValidator(_distinct)]
     seeds: Axis[Annotated[Natural, Field(lt=2**63)]]
+    plugins: list[str] = Field(default_factory=list)  # Python files, or modules
     download: DownloadSettings = DownloadSettings()
     folders: dict[Name, FolderSettings] = Field(default_factory=dict)
     data: DataSettings = DataSettings()
@@ -79,12 +82,35 @@ class Params(Settings):
     finetune: FinetuneSettings = FinetuneSettings()
     adapt: dict[Name, AdaptSettings] = Field(default_factory=dict)  # by dataset
     overrides: list[Override] = Field(default_factory=list)
+    sweeps: dict[Name, dict[str, Annotated[list[Any], Field(min_length=1)]]] = Field(default_factory=dict)
+    theory: dict[Annotated[str, AfterValidator(STUDIES.known)], TheorySettings] = Field(default_factory=dict)
     select: SelectSettings = SelectSettings()
     tables: TableSettings = TableSettings()
     runtime: RuntimeSettings = RuntimeSettings()
 
 
 def read_params(path: Path) -> Params:
+    values = _read_yaml(path)
+    _load_plugins(values)  # first, since the other settings may name what they register
+    return validate(Params, values)
+
+
+def load_workspaces_plugins() -> None:
+    """For a command that needs no workspace, but may be given a model whose encoder is one of this workspace's."""
+    try:
+        values = _read_yaml(Path("params.yaml"))
+    except (ActuneError, OSError):
+        return
+    if isinstance(values, dict) and values.keys() >= {
+        "plugins",
+        "datasets",
+        "methods",
+        "seeds",
+    }:  # others have such a file too
+        _load_plugins(values)
+
+
+def _read_yaml(path: Path) -> Any:
     if not path.is_file():
         raise ActuneError(f"There is no {path.name} here. Go to a workspace, or make one with `actune init DIR`.")
     try:
@@ -96,4 +122,11 @@ def read_params(path: Path) -> Params:
         raise ActuneError(f"{path.name} is not valid YAML in UTF-8: {error}{found}") from None
     if values is None:
         raise ActuneError(f"{path.name} is empty. `actune preset quick` writes the default settings.")
-    return validate(Params, values)
+    return values
+
+
+def _load_plugins(values: Any) -> None:
+    names = values.get("plugins", []) if isinstance(values, dict) else []
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ActuneError(f"plugins: should be a list of Python files or modules, such as [mine.py], not {names!r}.")
+    load_plugins(names)

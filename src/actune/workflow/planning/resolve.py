@@ -67,23 +67,28 @@ def base_method(params: Params, name: str) -> str:
     return base
 
 
-def pretrain_settings(params: Params, cell: Cell) -> PretrainSettings:
-    """Later wins: the method's own recipe, `pretrain`, `recipes.<method>`, `recipes.<name>`, `overrides`."""
+def pretrain_layers(params: Params, cell: Cell) -> dict[str, Layer]:
+    """By where they stand. Later wins: `pretrain`, `recipes.<method>`, `recipes.<name>`, `overrides`."""
     assert cell.method is not None
-    base = base_method(params, cell.method)
-    method = METHODS[base]
-    layers = [
-        params.pretrain,
-        params.recipes.get(base, {}),
-        params.recipes.get(cell.method, {}),
-        *(override.pretrain for override in params.overrides if cell.matches(override)),
-    ]
+    recipes = {
+        f"recipes.{name}": params.recipes.get(name, {}) for name in (base_method(params, cell.method), cell.method)
+    }
+    overrides = {
+        f"overrides.{n}.pretrain": each.pretrain for n, each in enumerate(params.overrides) if cell.matches(each)
+    }
+    return {"pretrain": params.pretrain, **recipes, **overrides}
+
+
+def pretrain_settings(params: Params, cell: Cell) -> PretrainSettings:
+    """The method's own recipe, under the layers of params.yaml."""
+    assert cell.method is not None
+    method = METHODS[base_method(params, cell.method)]
     own = merge(PretrainSettings().model_dump(), method.recipe)
-    merged = merge(own, *layers)
+    merged = merge(own, *pretrain_layers(params, cell).values())
     merged |= {key: own[key] for key in _methods_own() if merged[key] is None}
     merged.pop("method", None)
     if not method.trains:  # how the others train should not make an untrained encoder stale
-        merged = {key: merged[key] for key in ("encoder", "source", "hidden_dim", "dim")}
+        merged = {key: merged[key] for key in ("encoder", "source", "head_layers", "hidden_dim", "dim")}
     else:
         merged["loss"] = validate(method.schema, merged["loss"], f"(method {cell.method}) loss").model_dump()
     return PretrainSettings.model_validate(merged)
@@ -118,7 +123,7 @@ def check_layers(params: Params) -> None:
 
 
 def _check_adapt(params: Params) -> None:
-    if not params.methods and not params.adapt:
+    if not (params.methods or params.adapt or params.theory):
         raise ActuneError("methods: list at least one, or give a dataset a section under `adapt`.")
     _check_names("adapt", list(params.adapt), params.datasets)
     for dataset, target in params.adapt.items():

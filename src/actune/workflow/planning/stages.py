@@ -107,6 +107,26 @@ STAGES.register(
     ),
 )
 STAGES.register(
+    "sweep",
+    Stage(
+        code="actune.workflow.stages.sweep:run",
+        axes=("sweep",),
+        inputs=("evaluate", "finetune", "adapt", "tune"),
+        folder="results/{name}/sweep/{cell}",
+    ),
+)
+STAGES.register(
+    "theory",
+    Stage(
+        code="actune.workflow.stages.theory:run",
+        axes=("study",),
+        inputs=("prepare",),
+        folder="results/{name}/theory/{cell}",
+        gpu=True,
+        keeps_superseded=True,
+    ),
+)
+STAGES.register(
     "select",
     Stage(
         code="actune.workflow.stages.select:run",

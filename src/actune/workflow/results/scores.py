@@ -29,3 +29,9 @@ def save_curves(history: list[dict[str, float]], folder: Path) -> None:
         writer = csv.DictWriter(stream, list(dict.fromkeys(name for row in history for name in row)))
         writer.writeheader()
         writer.writerows(history)
+
+
+def read_curves(folder: Path) -> list[dict[str, float]]:
+    with (folder / "curves.csv").open(newline="") as stream:
+        rows = [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(stream)]
+    return [row | {"epoch": int(row["epoch"])} for row in rows]

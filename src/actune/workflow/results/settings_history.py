@@ -1,30 +1,13 @@
-"""A job's settings as flat keys, and what the keys of older manifests mean today."""
+"""What the keys of older manifests mean today."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from actune.schema import Added, Formerly, Settings
 from actune.training.settings import EXECUTION_ONLY
+from actune.workflow.planning.flat import Flat, flatten
 from actune.workflow.planning.job import Job
-
-Flat = dict[str, Any]
-
-
-def flatten(values: dict[str, Any]) -> Flat:
-    """As JSON holds them, under keys such as "pretrain.encoder.width"."""
-    plain = json.loads(json.dumps(values, default=lambda section: section.model_dump(exclude=EXECUTION_ONLY)))
-    return dict(_leaves(plain, ""))
-
-
-def _leaves(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def in_todays_terms(stored: Flat, job: Job) -> Flat:

@@ -1,9 +1,7 @@
-"""Hashes of the source files that a job runs. They count in a checkout, where the user edits them."""
+"""Hashes of the source files that a job runs. They count where the user edits them: in plug-ins, and in a checkout."""
 
 import ast
-import hashlib
 import re
-from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
@@ -13,10 +11,12 @@ from actune.errors import ActuneError
 from actune.registry import Entry
 from actune.workflow.planning.places import IS_CHECKOUT, PACKAGE
 from actune.workflow.results.hashing import digest
+from actune.workflow.results.meaning import hash_code, short_hash
+from actune.workflow.results.plugin_sources import plugin_hash
 
 # These shape no result, or only through settings and versions, which are compared by value.
 NEUTRAL = re.compile(
-    r"actune\.(atomic|errors|progress|registry|schema|data\.download|training\.(checkpoints|compiling|guards|monitors)"
+    r"actune\.(atomic|errors|plugins|progress|registry|schema|data\.download|training\.(checkpoints|compiling|guards|monitors)"
     r"|workflow\.(?!stages\.).*|.*\.settings|.*\.registry)"
 )
 
@@ -28,9 +28,12 @@ class _Source(NamedTuple):
 
 
 def source_hashes(entries: dict[str, Entry]) -> dict[str, str]:
-    """Of the entries' modules and all that they import from the package. Empty for an installed package."""
-    if not IS_CHECKOUT:
-        return {}
+    plugins = {f"plug-in {title}": plugin_hash(entry.plugged) for title, entry in entries.items() if entry.plugged}
+    return plugins | (_package_hashes(entries) if IS_CHECKOUT else {})
+
+
+def _package_hashes(entries: dict[str, Entry]) -> dict[str, str]:
+    """Of the entries' modules and all that they import from the package."""
     hashes: dict[Path, str] = {}
     named = {title: entry.code for title, entry in entries.items() if entry.code}  # an entry may be pointed elsewhere
     pending = [code.partition(":")[0] for code in named.values()]
@@ -43,7 +46,7 @@ def source_hashes(entries: dict[str, Entry]) -> dict[str, str]:
         if path := _file_of(module):
             source = _read(path)
             hashes[path] = source.content
-            hashes |= {file: _short_hash(file.read_text(encoding="utf-8")) for file in source.data_files}
+            hashes |= {file: short_hash(file.read_text(encoding="utf-8")) for file in source.data_files}
             pending += source.imports
     return named | {path.relative_to(PACKAGE).as_posix(): hashes[path] for path in sorted(hashes)}
 
@@ -75,27 +78,4 @@ def _read(path: Path) -> _Source:
                 imports += [parent, *(f"{parent}.{alias.name}" for alias in names)]
             case ast.Call(func=ast.Attribute(attr="with_name"), args=[ast.Constant(value=str(name))]):
                 data_files.append(path.with_name(name))  # as in Path(__file__).with_name("page.html")
-    return _Source(_short_hash(" ".join(_meaning(tree))), imports, [file for file in data_files if file.is_file()])
-
-
-def _meaning(value: object) -> Iterator[str]:
-    """A syntax tree without comments, docstrings and layout. `ast.dump` differs between versions of Python."""
-    match value:
-        case ast.Expr(value=ast.Constant(value=str())):
-            return
-        case ast.AST():
-            yield f"{type(value).__name__}("
-            for name, field in ast.iter_fields(value):
-                if field is not None and field != []:
-                    yield name
-                    yield from _meaning(field)
-            yield ")"
-        case list():
-            for item in value:
-                yield from _meaning(item)
-        case _:
-            yield repr(value)
-
-
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return _Source(hash_code(tree), imports, [file for file in data_files if file.is_file()])

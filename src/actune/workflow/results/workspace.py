@@ -6,16 +6,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from actune.errors import ActuneError, unknown
+from actune.workflow.planning.flat import flatten
 from actune.workflow.planning.job import Job
 from actune.workflow.planning.params import read_params
-from actune.workflow.planning.places import LOCKS
+from actune.workflow.planning.places import HOME, LOCKS
 from actune.workflow.planning.plan import plan
 from actune.workflow.results.comparing import differences, explain
 from actune.workflow.results.hashing import FileHashes, digest
 from actune.workflow.results.listing import listing_holds
 from actune.workflow.results.manifests import Identity, Manifest, read_manifest
 from actune.workflow.results.pinned_weights import backbone_pin_name, pin_name, read_pins
-from actune.workflow.results.settings_history import flatten
 from actune.workflow.results.sources import source_hashes
 from actune.workflow.results.unfinished import has_unfinished_work, recognise_release_1
 
@@ -38,7 +38,7 @@ class Workspace:
         return self.jobs[name]
 
     def log_file(self, job: Job) -> Path:
-        return Path("logs", self.params.name, f"{job.name}.log")
+        return HOME / "logs" / self.params.name / f"{job.name}.log"
 
     def manifest(self, job: Job) -> Manifest | None:
         return read_manifest(job.folder)
@@ -123,4 +123,5 @@ class Workspace:
 
 
 def job_lock(folder: Path) -> FileLock:
+    """`folder` is from the workspace's home; see `from_home`."""
     return FileLock(LOCKS / f"{folder.as_posix().replace('/', '-')}.lock")

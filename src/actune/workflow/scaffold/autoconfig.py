@@ -1,7 +1,6 @@
 """`actune init --images`: settings that suit a user's images, their budget of time and this machine."""
 
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,6 @@ LARGEST_SIDE = 224  # unless a backbone is given a larger size
 VAL_SHARE = 0.2
 MINUTES_WITH_A_GPU = 10
 MOST_EPOCHS_OF_TUNING = 30
-TUNING_COST = 8  # of an image in an epoch, in forward passes: two views, forwards and backwards
 # From scratch, in training passes of one 128-pixel image through ResNet-18. Counting them gives the same settings
 # each time.
 PASSES_PER_CORE_MINUTE, PASSES_PER_GPU_MINUTE, MINUTES_FROM_SCRATCH = 1000, 200_000, 5
@@ -76,36 +74,24 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
 
 
 def _plan_tuning(params: Any, backbones: "list[Tapped]", images: int, viewed: int, minutes: float, say: Say) -> None:
-    on_gpu = _torch_has_a_gpu()
-    seconds = [(_seconds(each, each.size), _seconds(each, each.view_size)) for each in backbones]
+    from actune.devices import choose_device, has_fast_bfloat16
+    from actune.workflow.estimating.costs import TUNING_COST
+    from actune.workflow.estimating.trials import backbone_pass
+
+    on_gpu, device = _torch_has_a_gpu(), choose_device("auto")
+    seconds = [
+        [backbone_pass(each, size, "auto", device) for size in (each.size, each.view_size)] for each in backbones
+    ]
     encoding = [images * clean + 3 * viewed * view for clean, view in seconds]
     left = 60 * (minutes - 1) - sum(encoding) - encoding[0]  # a minute goes to the other stages
     epochs = min(MOST_EPOCHS_OF_TUNING, math.floor(left / (TUNING_COST * viewed * seconds[0][0 if on_gpu else 1])))
     if epochs < 1:
         say(f"The backbones stay frozen: {minutes:g} minutes leave no time for deeper tuning on this machine.")
         return
-    from actune.devices import has_fast_bfloat16
-
     tune = {"epochs": epochs, "full_size": on_gpu}
     params["adapt"]["images"]["tune"] = tune | ({"precision": "bfloat16"} if has_fast_bfloat16() and not on_gpu else {})
     params["data"]["val_size"] = VAL_SHARE
     say(f"{minutes:g} minutes allow {epochs} epochs of deeper tuning. It is kept only if it is better.")
-
-
-def _seconds(backbone: "Tapped", size: int) -> float:
-    """For one image, on this machine."""
-    import torch
-
-    from actune.devices import autocast, choose_device, inference_dtype
-
-    device = choose_device("auto")
-    images, times = torch.rand(64 if device.type == "cuda" else 8, 3, size, size, device=device), []
-    with torch.no_grad(), autocast(device, inference_dtype("auto", device)):
-        for _ in range(3):
-            started = time.perf_counter()
-            backbone.to(device)(images).cpu()
-            times.append(time.perf_counter() - started)
-    return min(times) / len(images)
 
 
 def _from_scratch(params: Any, images: int, minutes: float, say: Say) -> None:

@@ -8,6 +8,7 @@ from actune.data.datasets.registry import DATASETS
 from actune.evaluation.registry import PROTOCOLS
 from actune.losses.registry import METHODS
 from actune.models.backbones.registry import ARCHITECTURES
+from actune.procedures.theory.registry import STUDIES
 from actune.registry import Entry
 from actune.training.objectives.registry import OBJECTIVES
 from actune.workflow.planning.stages import STAGES
@@ -16,8 +17,13 @@ from actune.workflow.scaffold.files import CODE_RECORD
 
 
 def all_entries() -> dict[str, Entry]:
-    registries = (STAGES, DATASETS, METHODS, ARCHITECTURES, OBJECTIVES, PROTOCOLS)
-    return {title: entry for registry in registries for title, entry in registry.select(*registry).items()}
+    registries = (STAGES, DATASETS, METHODS, ARCHITECTURES, OBJECTIVES, PROTOCOLS, STUDIES)
+    return {
+        title: entry
+        for registry in registries
+        for title, entry in registry.select(*registry).items()
+        if not entry.plugged
+    }
 
 
 def record_code(root: Path = Path()) -> None:

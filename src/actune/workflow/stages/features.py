@@ -26,6 +26,7 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
     sources = []
     for number, (backbone, place) in enumerate(zip(backbones, task.backbones, strict=True)):
         shape = backbone.model_dump(exclude={"name", "supporting"}) | features.model_dump(exclude={"view_images"})
+        shape["augmentation"] = features.augmentation.dump_as_before()  # so that an added setting encodes nothing again
         key = digest([hash_model(place), shape, task.code])[:32]
         if task.earlier and key in earlier_keys:  # which spares importing its library
             for theirs, ours in zip(

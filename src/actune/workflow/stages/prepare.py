@@ -17,7 +17,7 @@ def run(task: Task, data: DataSettings, source: str | FolderSettings) -> None:
     if isinstance(source, FolderSettings):
         assert task.job.saved_splits is not None
         _, *tables = task.inputs["download"].outside
-        files, page = read_listing(task.input("download"), tables), page_table(str(task.job.cell))
+        files, page = read_listing(task.input("download"), tables), page_table(task.job.dataset)
         prepare_folder(
             source,
             data,
@@ -30,7 +30,7 @@ def run(task: Task, data: DataSettings, source: str | FolderSettings) -> None:
             page if page in tables else None,
         )
     else:
-        catalogue = DATASETS[str(task.job.cell)].load()(task.input("download"))
+        catalogue = DATASETS[task.job.dataset].load()(task.input("download"))
         chosen = choose_splits(catalogue.splits, data)
         write_dataset(catalogue, chosen, data.image_size or catalogue.side, task.out, task.threads)
 

@@ -1,9 +1,7 @@
 """Gathers the rows and curves of every job in the plan, and writes the tables and the report."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,26 +15,29 @@ from actune.report.page import Report
 from actune.report.review import make_review, problem_table
 from actune.report.sections import Dataset
 from actune.report.settings import TableSettings
+from actune.report.sweeps import show_sweep
 from actune.report.table import Cell, Table
 from actune.report.tables import make_tables
+from actune.report.theory import show_study
 from actune.report.worklists import write_label_next, write_suspects
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
 from actune.workflow.results.manifests import read_manifest
-from actune.workflow.results.scores import read_scores
+from actune.workflow.results.measurements import read_measurements
+from actune.workflow.stages.tables_rows import for_display, gather_curves, gather_rows, headline_metrics, sweep_rows
 
-COLUMNS = ["dataset", "method", "objective", "protocol", "shots", "seed", "metric", "value", "job", "draw", "source"]
 SAMPLE_IMAGES = 12
 
 
 def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]]) -> None:
     """`order` is already that of the plan. It is a setting so that reordering a list rewrites the tables."""
-    jobs = [job for job in task.inputs.values() if not job.skipped]  # their roles are their names
-    records = [_place(task, job) | asdict(row) for job in jobs for row in read_scores(job.folder)]
-    rows = pd.DataFrame(records, columns=COLUMNS).astype({"shots": "Int64", "seed": "Int64", "draw": "Int64"})
-    rows.to_csv(task.out / "results.csv", index=False)
-    (task.out / "metrics.json").write_text(json.dumps(_headline_metrics(rows), indent=2))
-    curves = _gather_curves(task, jobs)
+    everything = [job for job in task.inputs.values() if not job.skipped]  # their roles are their names
+    jobs = [job for job in everything if not job.label]
+    rows, curves = gather_rows(task, jobs), gather_curves(task, jobs)
+    sweeps = {job.label: sweep_rows(task, job) for job in everything if job.stage == "sweep"}
+    pd.concat([rows, *sweeps.values()]).to_csv(task.out / "results.csv", index=False)
+    (task.out / "metrics.json").write_text(json.dumps(headline_metrics(rows), indent=2))
+    rows = for_display(task, rows)
 
     last_epochs = curves[curves["metric"] == "collapsing"].groupby("job", sort=False)["value"].last()
     on_backbones = rows["method"].isin(adapted.STAGES) & rows["seed"].isna()
@@ -46,9 +47,10 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
         tables.note,
         [table for table in [*all_tables, _recipes(jobs)] if table.rows],
         [*make_figures(rows[~on_backbones], curves), *_view_grids(task, jobs)],
-        runs={job.name: _run_name((read_manifest(job.folder) or {})["mlflow"]) for job in jobs},
+        runs={job.name: _run_name((read_manifest(job.folder) or {})["mlflow"]) for job in everything},
         warnings=[f"{job} ended with collapsing embeddings." for job, flag in last_epochs.items() if flag],
     )
+    _add_sweeps_and_studies(everything, sweeps, report)
     _add_own_images(task, jobs, report)
     report.write(task.out)
     (task.out / "summary.txt").write_text(report.summary(task.job.folder), encoding="utf-8")
@@ -58,6 +60,21 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
 def _run_name(address: dict[str, str | None]) -> str:
     """A run that MLflow has yet to receive has no id, and is found by this tag later."""
     return address["run_id"] or f"actune.record={address['record']}"
+
+
+def _add_sweeps_and_studies(jobs: list[Job], sweeps: dict[str, pd.DataFrame], report: Report) -> None:
+    shown = []
+    for job in jobs:
+        if job.stage == "theory":
+            shown.append(show_study(job.label, read_measurements(job.folder), job.name))
+        elif job.stage == "sweep" and (
+            found := show_sweep(job.label, sweeps[job.label], list(job.settings["points"][0]["values"]))
+        ):
+            table, picture, warning = found
+            shown.append((table, picture))
+            report.warnings += [warning] if warning else []
+    report.tables[:0] = [table for table, _ in shown]
+    report.pictures[:0] = [picture for _, picture in shown]
 
 
 def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
@@ -101,51 +118,6 @@ def _cost(task: Task, model: Path) -> str:
         text += f"; as ONNX it needs {1000 * seconds:,.1f} ms for one on this CPU"
     total = sum(measured(job.folder, "seconds") for job in task.inputs.values())
     return f"{text}. The jobs took {total:,.0f} s when each last ran."
-
-
-def _place(task: Task, job: Job) -> dict[str, Any]:
-    """The columns that say where a job's rows belong."""
-    assert job.cell is not None
-    if job.stage in adapted.STAGES:
-        learnt_from = task.inputs[job.inputs["source"].job].cell if "source" in job.inputs else job.cell
-        objective = "tuned" if job.stage == "tune" else ""
-        place = {"method": job.stage, "objective": objective, "job": job.name, "source": str(learnt_from)}
-        return vars(job.cell) | place
-    origin = job
-    while "encoder" in origin.inputs:
-        origin = task.inputs[origin.inputs["encoder"].job]
-    source = origin.cell.dataset if origin.cell and job.cell.method else ""
-    return vars(job.cell) | {
-        "method": job.cell.method or "",
-        "objective": job.cell.objective or "",
-        "job": job.name,
-        "source": source,
-    }
-
-
-def _gather_curves(task: Task, jobs: list[Job]) -> pd.DataFrame:
-    (task.out / "curves").mkdir()
-    records = []
-    for job in jobs:
-        borrowed = job.stage == "pretrain" and "encoder" in job.inputs
-        if (job.folder / "curves.csv").exists() and not borrowed:
-            history = pd.read_csv(job.folder / "curves.csv")
-            history.to_csv(task.out / "curves" / f"{job.stage}-{job.cell}.csv", index=False)  # for `dvc plots`
-            records.append(history.melt("epoch", var_name="metric").dropna().assign(**_place(task, job)))
-    return pd.concat(records) if records else pd.DataFrame(columns=[*COLUMNS, "epoch"])
-
-
-def _headline_metrics(rows: pd.DataFrame) -> dict[str, Any]:
-    """Test and cross-validated accuracy, as the mean over seeds, for `dvc metrics show`."""
-    headline = rows[rows["metric"].isin(["top1", "cv_top1"]) & rows["draw"].isna()]
-    headline = headline.assign(protocol=headline["metric"].str.removesuffix("top1") + headline["protocol"])
-    metrics: dict[str, Any] = {}
-    for key, mean in (
-        headline.groupby(["dataset", "method", "objective", "protocol"], sort=False)["value"].mean().items()
-    ):
-        dataset, method, objective, protocol = key
-        metrics.setdefault(dataset, {}).setdefault(method, {})[objective or protocol] = round(mean, 3)
-    return metrics
 
 
 def _recipes(jobs: list[Job]) -> Table:

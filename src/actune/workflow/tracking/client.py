@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import shutil
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from actune.serving import environment
-from actune.workflow.planning.places import LOCKS, STATE
+from actune.workflow.planning.places import HOME, LOCKS, STATE
 from actune.workflow.tracking.moving import DATABASE
 
 # MLflow's own retries would wait four minutes for a server that is down, and could create a run twice.
@@ -87,17 +88,18 @@ def describe_model(folder: Path) -> None:
 
 @cache
 def _connect(uri: str) -> MlflowClient:
-    with FileLock(LOCKS / "mlflow.lock"):  # processes that set up a database at the same moment crash
+    # Processes that set up a database at the same moment crash. Artifacts go beside the current directory.
+    with FileLock(LOCKS / "mlflow.lock"), chdir(HOME):
         return MlflowClient(uri)
 
 
 def _local_database() -> str:
-    with FileLock(LOCKS / "mlflow.lock"):
+    with FileLock(LOCKS / "mlflow.lock"), chdir(HOME):
         if not DATABASE.exists():  # made aside, since MLflow cannot open one that it was killed while making
             shutil.rmtree(aside := STATE / "new-database", ignore_errors=True)
             (draft := aside / str(os.getpid())).mkdir(parents=True)
-            MlflowClient(f"sqlite:///{draft.absolute() / DATABASE}")
-            shutil.move(draft / DATABASE, DATABASE)
+            MlflowClient(f"sqlite:///{draft.absolute() / DATABASE.name}")
+            shutil.move(draft / DATABASE.name, DATABASE)
             shutil.rmtree(aside)
     return f"sqlite:///{DATABASE.absolute()}"
 
@@ -112,7 +114,8 @@ def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
     else:
         client.update_run(run.info.run_id, status="RUNNING")
     params = [Param(re.sub(r"[^\w. -]+", "_", name), str(value)[:6000]) for name, value in record["params"].items()]
-    client.log_batch(run.info.run_id, params=params)
+    # MLflow refuses to change one, and an upstream setting may have changed without changing this job's input.
+    client.log_batch(run.info.run_id, params=[param for param in params if param.key not in run.data.params])
     return run
 
 

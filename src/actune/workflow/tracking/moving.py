@@ -2,9 +2,10 @@
 
 import sqlite3
 from contextlib import closing, suppress
-from pathlib import Path
 
-DATABASE = Path("mlflow.db")
+from actune.workflow.planning.places import HOME
+
+DATABASE = HOME / "mlflow.db"
 PATH_COLUMNS = {
     "experiments": ["artifact_location"],
     "runs": ["artifact_uri"],
@@ -18,7 +19,7 @@ def follow_move() -> None:
         return
     # A database that is damaged, busy or read-only is reported when a job has something to record.
     with suppress(sqlite3.Error), closing(sqlite3.connect(DATABASE)) as database, database:
-        new = f"{Path.cwd()}/mlruns/"
+        new = f"{HOME.absolute()}/mlruns/"
         for number, location in database.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall():
             old = location.removesuffix(str(number))
             if old.startswith("/") and old.endswith("/mlruns/") and old != new:

@@ -18,13 +18,15 @@ from actune.atomic import write_text
 from actune.errors import check_format
 from actune.evaluation.rows import Row
 from actune.progress import log
+from actune.workflow.planning.flat import Flat, flatten
 from actune.workflow.planning.job import Job
-from actune.workflow.planning.places import STATE
+from actune.workflow.planning.places import HOME, STATE, from_home
+from actune.workflow.planning.sweeps import SCORING
 from actune.workflow.results.manifests import Identity
 from actune.workflow.results.workspace import Workspace, job_lock
 
 FORMAT = 1
-OUTBOX = STATE / "outbox"
+OUTBOX = HOME / STATE / "outbox"
 MOST_LINKS = 40  # a tag holds 8,000 characters; cells.csv lists every run behind the tables
 PAUSE_PER_SECOND_LOST = 20  # so a server that hangs takes a twentieth of a job's time at most
 
@@ -93,7 +95,7 @@ def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path)
         write_text(scratch / "record", uuid.uuid4().hex)
     key = (scratch / "record").read_text()
     for earlier in waiting():
-        if earlier.content["folder"] == str(job.folder) and earlier.folder.name != key:
+        if earlier.content["folder"] == str(from_home(job.folder)) and earlier.folder.name != key:
             _deliver_left_over(earlier)
     tags = {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
     upstream = {
@@ -106,10 +108,10 @@ def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path)
         "for_server": _uses_server(),
         "experiment": workspace.params.name,
         "name": job.name,
-        "folder": str(job.folder),
+        "folder": str(from_home(job.folder)),
         "started": _now(),
         "status": "RUNNING",
-        "params": identity["settings"],
+        "params": _upstream_settings(workspace, job) | identity["settings"],
         "tags": tags | {"stage": job.stage, "host": os.uname().nodename},
         "upstream": upstream,
         "epochs": [],
@@ -126,6 +128,18 @@ def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path)
             if record.address["run_id"] and record.deliver():
                 record.discard()
         raise
+
+
+def _upstream_settings(workspace: Workspace, job: Job) -> Flat:
+    """For a job that scores, so that MLflow can plot its score against them. The nearest job's value wins."""
+    settings: Flat = {}
+    pending = [job] if job.stage in SCORING else []
+    for each in pending:
+        settings = flatten(each.settings) | settings
+        pending += [
+            workspace.jobs[source.job] for source in each.inputs.values() if not source.job.startswith("download/")
+        ]
+    return settings
 
 
 def waiting() -> list[Record]:
@@ -161,7 +175,7 @@ def _deliver_left_over(record: Record) -> None:
     if record.content["status"] == "RUNNING":
         record.end("KILLED")
     if record.deliver():
-        note_address(Path(record.content["folder"]), record)
+        note_address(HOME / record.content["folder"], record)
         record.discard()
 
 

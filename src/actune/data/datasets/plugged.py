@@ -1,0 +1,41 @@
+"""A user's dataset, as one of ours."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actune.data.datasets.catalogue import Catalogue, Listing
+from actune.data.given import as_picture, as_sequence, to_numbers
+from actune.data.imageset import SPLITS, UNLABELLED
+from actune.errors import ActuneError
+
+LARGEST_SIDE = 224
+
+
+def read(own: Callable[[], Any], folder: Path) -> Catalogue:
+    given = own()
+    is_split = isinstance(given, Mapping) and {"train", "test"} <= given.keys() <= set(SPLITS)
+    if not is_split or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in given.values()):
+        raise ActuneError(
+            f'The dataset {own.__name__} should give {{"train": (images, labels), "test": (images, labels)}}, '
+            'and perhaps "val".'
+        )
+    images = {split: as_sequence(pair[0]) for split, pair in given.items()}
+    numbered = {split: to_numbers(pair[1], len(images[split]), f"labels in {split}") for split, pair in given.items()}
+    classes = list(map(str, numbered["train"][1]))
+    splits: dict[str, Listing] = {}
+    for split, (labels, names) in numbered.items():
+        if strangers := set(map(str, names)) - set(classes):
+            raise ActuneError(f"The class {min(strangers)!r} is in {split}, but unknown to training.")
+        if split != "train" and UNLABELLED in labels:
+            raise ActuneError(f"Only the images of train may lack a label, and one of {split} does.")
+        numbers = np.array([*(classes.index(str(name)) for name in names), UNLABELLED])
+        splits[split] = [((split, row), int(label)) for row, label in enumerate(numbers[labels])]
+
+    def picture(key: tuple[str, int]) -> np.ndarray:
+        return np.asarray(as_picture(images[key[0]][key[1]], key[1]).rgb())
+
+    side = max(8, min(LARGEST_SIDE, *picture(("train", 0)).shape[:2]))
+    return Catalogue(classes, splits, lambda keys: ((key, picture(key)) for key in keys), side)

@@ -1,0 +1,42 @@
+"""A user's augmentation, on one view after another. Like ours, it depends on seed, epoch, image and view alone."""
+
+import random
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actune.errors import ActuneError
+
+
+@torch.compiler.disable
+def augment(
+    own: Callable[..., Any], views: Tensor, draws: Tensor, name: str, /, probability: float, **settings: Any
+) -> None:
+    """Changes `views` (N, 3, H, W) in place. `draws` are their random numbers."""
+    states = random.getstate(), np.random.get_state()
+    generators = [
+        torch.default_generator,
+        *([torch.cuda.default_generators[views.device.index]] if views.is_cuda else []),
+    ]
+    try:
+        with torch.random.fork_rng([views.device] if views.is_cuda else []):
+            for view, numbers in zip(views, draws.cpu().numpy(), strict=True):
+                seed = zlib.crc32(name.encode() + numbers.tobytes())
+                random.seed(seed)
+                if random.random() < probability:
+                    np.random.seed(seed)
+                    for generator in generators:
+                        generator.manual_seed(seed)
+                    changed = own(view, **settings)
+                    if not isinstance(changed, Tensor) or changed.shape != view.shape:
+                        raise ActuneError(
+                            f"The augmentation {name!r} should give a tensor of the shape {tuple(view.shape)}."
+                        )
+                    view.copy_(changed).clamp_(0, 1)
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])

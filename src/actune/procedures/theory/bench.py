@@ -1,0 +1,87 @@
+"""What the studies share: their data, short trainings, and the error of ACT's templates."""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from actune.data.imageset import ImageSet, temporary_array
+from actune.data.settings import ViewSettings
+from actune.evaluation.settings import EvaluateSettings
+from actune.losses.registry import METHODS
+from actune.procedures.evaluate import evaluate
+from actune.procedures.pairs import render_pairs
+from actune.procedures.pretrain import make_pretraining
+from actune.procedures.theory.settings import TheorySettings
+from actune.training.loop import Trainer
+from actune.training.objectives.pretraining import Pretraining
+from actune.training.settings import PretrainSettings
+
+ERROR = "test error of templates, %"
+
+
+class Measured(NamedTuple):
+    panel: str  # what was measured
+    series: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Bench:
+    datasets: dict[str, dict[str, ImageSet]]  # the first is the source
+    settings: TheorySettings
+    pretrain: PretrainSettings
+    views: ViewSettings
+    seed: int
+    device: torch.device
+
+    @property
+    def source(self) -> dict[str, ImageSet]:
+        return next(iter(self.datasets.values()))
+
+    @property
+    def side(self) -> int:
+        return self.views.size or self.source["train"].images.shape[1]
+
+    def with_views(self, **changes: Any) -> "Bench":
+        return replace(self, views=self.views.model_copy(update=changes))
+
+    def train(self, method: str, **changes: Any) -> Pretraining:
+        """For the same number of steps however many images there are, so that only their number varies."""
+        assert self.settings.steps is not None
+        images, settings = self.source["train"].images, self.pretrain.model_copy(update=changes)
+        steps_per_epoch = max(1, (settings.source_size or len(images)) // settings.batch_size)
+        settings = settings.model_copy(update={"epochs": math.ceil(self.settings.steps / steps_per_epoch)})
+        trainer = Trainer(
+            make_pretraining(images, method, settings, self.views, self.seed, self.device), settings, self.seed
+        )
+        for _ in range(self.settings.steps):
+            trainer.step()
+        trainer.require_finite(None, weights_too=True)
+        assert isinstance(trainer.objective, Pretraining)
+        return trainer.objective.eval()
+
+    def pairs(self, images: np.ndarray, views: int = 2) -> np.ndarray:
+        pairs = temporary_array((len(images), views, self.side, self.side, 3), np.uint8)
+        render_pairs(images, self.views.model_copy(update={"size": self.side}), self.seed, self.device, [pairs])
+        return pairs
+
+    def errors(
+        self, trained: Pretraining, method: str, target: dict[str, ImageSet], shots: list[int]
+    ) -> dict[int | None, float]:
+        """By labels per class, as the mean over draws of them. None stands for all labels."""
+        settings, pairs = EvaluateSettings(protocols=["template"], shots=shots), self.pairs(target["train"].images)
+        rows = evaluate(
+            trained.network,
+            target,
+            settings,
+            self.seed,
+            head=trained.head,
+            readout=METHODS[method].readout,
+            pairs=pairs,
+        )
+        scored = [row for row in rows if row.metric == "top1"]
+        return {count: 100 - fmean(row.value for row in scored if row.shots == count) for count in [None, *shots]}

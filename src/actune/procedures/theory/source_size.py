@@ -1,0 +1,13 @@
+"""Theorem 4.2: the error on a target against the number of source images, at several numbers of labels."""
+
+from collections.abc import Iterator
+
+from actune.procedures.theory.bench import ERROR, Bench, Measured
+
+
+def measure(bench: Bench, images: float) -> Iterator[Measured]:
+    trained = bench.train("act", source_size=int(images))
+    for name, target in bench.datasets.items():
+        errors = bench.errors(trained, "act", target, bench.settings.shots)
+        for count in bench.settings.shots:
+            yield Measured(f"{name}: {ERROR}", f"{count} a class", errors[count])

@@ -1,0 +1,142 @@
+"""Short trials on noise, of the same code that the jobs run. A trial is made once, however many jobs it serves."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from actune.data.imageset import ImageSet
+from actune.data.settings import ViewSettings
+from actune.data.views.feeds import FreshViews
+from actune.devices import autocast, inference_dtype
+from actune.evaluation.features import apply_frozen, images_at_once
+from actune.evaluation.knn import votes
+from actune.evaluation.linear import BATCH, fit_probes
+from actune.models.network import Network
+from actune.models.settings import EncoderSettings
+from actune.procedures.finetune import make_finetuning
+from actune.procedures.pretrain import make_pretraining
+from actune.training.loop import Trainer
+from actune.training.objectives.base import Objective
+from actune.training.settings import FinetuneSettings, FitSettings, PretrainSettings
+
+SECONDS_A_TRIAL = 0.3
+FIRST_BATCH = 4
+COPIES_OF_WEIGHTS = 4  # themselves, their gradients, and Adam's two moments
+
+
+class Step(NamedTuple):
+    seconds: float
+    memory: float  # bytes
+    weights: float  # bytes
+
+
+def noise(count: int, side: int, *views: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (count, *views, side, side, 3), dtype=np.uint8)
+
+
+def seconds_of(call: Callable[[], object], device: torch.device) -> float:
+    """After a call to warm up."""
+    call()
+    started, calls = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - started) < SECONDS_A_TRIAL:
+        call()
+        calls += 1
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+    return seconds / calls
+
+
+def pretraining_step(
+    method: str, settings: PretrainSettings, views: ViewSettings, side: int, device: torch.device
+) -> Step:
+    def make(batch: int) -> Objective:
+        trial = settings.model_copy(update={"source_size": None, "early_size": None})
+        rounds = [noise(batch, views.size or side, settings.views)]
+        return make_pretraining(noise(batch, side), method, trial, views, 0, device, rounds=rounds)
+
+    return _step(make, settings, device)
+
+
+def finetuning_step(
+    settings: FinetuneSettings, encoder: EncoderSettings, size: int, side: int, device: torch.device
+) -> Step:
+    def make(batch: int) -> Objective:
+        data = ImageSet(noise(batch, side), np.arange(batch) % 2, ["a", "b"])
+        trial = settings.model_copy(update={"labels_per_class": None, "start_from_probe": False})
+        return make_finetuning(Network(encoder, size).place(device), settings.objectives[0], trial, data, None, 0)
+
+    return _step(make, settings, device)
+
+
+def _step(make: Callable[[int], Objective], settings: FitSettings, device: torch.device) -> Step:
+    """Batches grow while steps are quick. Beyond that, time and memory are taken to grow along a straight line."""
+    wanted = max(2, settings.batch_size // settings.processes)
+    batches, found = [min(FIRST_BATCH, wanted)], []
+    while True:
+        trial = settings.model_copy(update={"batch_size": batches[-1], "compile": "none"})
+        found.append(_measure_step(Trainer(make(batches[-1]), trial, 0), device))
+        if batches[-1] == wanted:
+            return found[-1]
+        if len(found) > 1 and found[-1].seconds > SECONDS_A_TRIAL:
+            growth = (np.array(found[-1]) - found[-2]).clip(min=0) / (batches[-1] - batches[-2])
+            return Step(*(found[-1] + growth * (wanted - batches[-1])).tolist())
+        batches.append(min(wanted, 4 * batches[-1]))
+
+
+def _measure_step(trainer: Trainer, device: torch.device) -> Step:
+    kept: dict[int, int] = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    def step() -> None:
+        trainer.steps_done = 0  # so that the schedule never ends
+        trainer.step()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        step()
+    weights = sum(each.nbytes for each in trainer.objective.parameters())
+    return Step(seconds_of(step, device), sum(kept.values()) + COPIES_OF_WEIGHTS * weights, weights)
+
+
+def frozen_pass(encoder: EncoderSettings, size: int, device: torch.device) -> tuple[float, int, int]:
+    """Seconds an image, the number of features, and the bytes of the weights."""
+    network = Network(encoder, size).place(device)
+    images = noise(images_at_once(network), size)
+    seconds = seconds_of(lambda: apply_frozen(network, images), device) / len(images)
+    return seconds, network.width, sum(each.nbytes for each in network.parameters())
+
+
+def rendering(views: ViewSettings, side: int, device: torch.device) -> float:
+    """Seconds a view."""
+    count = max(8, 2**18 // side**2)
+    feed = FreshViews(noise(count, side), views, 1, 0, device)
+    return seconds_of(lambda: feed(np.arange(count), 0), device) / count
+
+
+def probe_epoch(probes: int, count: int, width: int, classes: int, device: torch.device) -> float:
+    tried = min(count, 4 * BATCH)
+    features, labels = (
+        torch.randn(probes, tried, width, device=device),
+        torch.zeros(probes, tried, dtype=torch.long, device=device),
+    )
+    return seconds_of(lambda: fit_probes(features, labels, classes, 4), device) / 4 * count / tried
+
+
+def knn_pair(width: int, device: torch.device) -> float:
+    """Seconds for one query against one neighbour."""
+    features = torch.randn(2000, width, device=device)
+    labels = torch.zeros(len(features), dtype=torch.long, device=device)
+    return seconds_of(lambda: votes(features, labels, features, 1), device) / len(features) ** 2
+
+
+@torch.no_grad()
+def backbone_pass(backbone: Any, size: int, precision: str, device: torch.device) -> float:
+    """Seconds an image."""
+    images = torch.rand(64 if device.type == "cuda" else 8, 3, size, size, device=device)
+    with autocast(device, inference_dtype(precision, device)):
+        return seconds_of(lambda: backbone.to(device)(images), device) / len(images)
