@@ -26,6 +26,7 @@ from actune.losses.registry import METHODS
 from actune.models.backbones.registry import ARCHITECTURES
 from actune.training.objectives.registry import OBJECTIVES
 from actune.workflow.execution.runner import run_job, with_inputs
+from actune.workflow.results.measurements import read_measurements
 from actune.workflow.results.scores import read_scores
 from actune.workflow.results.workspace import Workspace
 
@@ -52,7 +53,7 @@ def params(download):
     small = {"epochs": 2, "batch_size": 32, "warmup_steps": 0, "lr": 1e-3}
     return {
         "name": "golden",
-        "datasets": ["fashion-mini", "own", *DOWNLOADED],
+        "datasets": ["fashion-mini", "own", "digits", *DOWNLOADED],
         "download": download,
         "methods": methods,
         "seeds": [0],
@@ -68,9 +69,16 @@ def params(download):
         "overrides": [
             {"methods": [name for name in methods if name != "random"], "skip": ["evaluate", "finetune"]},
             {"datasets": ["own"], "methods": [name for name in methods if name != "random"], "skip": ["pretrain"]},
-            {"datasets": DOWNLOADED, "data": {"val_size": 2}, "skip": ["pretrain"]},
+            {"datasets": ["digits", *DOWNLOADED], "data": {"val_size": 2}, "skip": ["pretrain"]},
             {"datasets": ["own"], "skip": ["evaluate", "finetune"]},
         ],
+        "sweeps": {"weighted": {"evaluate.protocols": [["weighted_knn"]], "datasets": ["fashion-mini"]}},
+        "theory": {
+            "bias": {"values": [8], "steps": 2},
+            "source_size": {"values": [16], "steps": 2, "shots": [1]},
+            "network_class": {"values": [100], "steps": 2},
+            "view_strength": {"values": [0.5], "steps": 2},
+        },
         "adapt": {
             "fashion-mini": {
                 "backbones": ["./transformer", {"name": "start.pth", "architecture": "resnet18", "size": 32}],
@@ -111,7 +119,7 @@ def figures(folder):
         found[file.name] = summary(np.load(file))
     if (folder / "review.npz").exists() and folder.parent.name in ("adapt", "tune"):
         # Rounding may turn their weights, which are eigenvectors, and flip a score on so few images.
-        found = {"scores": len(found), "probabilities": summary(np.load(folder / "review.npz")["test_probabilities"])}
+        found = {"scores": len(found), "probabilities": summary(np.load(folder / "review.npz")["judged_probabilities"])}
     elif (folder / "model.safetensors").exists():
         tensors = load_file(folder / "model.safetensors")
         matrices = [tensors[name].ravel() for name in sorted(tensors) if tensors[name].ndim > 1]
@@ -120,7 +128,11 @@ def figures(folder):
         found |= {f"loss {row.epoch}": row.loss for row in pd.read_csv(folder / "curves.csv").itertuples()}
     if (folder / "results.csv").exists():
         found["rows"] = len(pd.read_csv(folder / "results.csv"))
-    return found | {"files": sum(path.is_file() for path in folder.rglob("*"))}
+    found |= {
+        f"{row['panel']}, {row['series']}": row["value"] for row in read_measurements(folder) if "%" not in row["panel"]
+    }
+    # What a run keeps for another to continue from is no part of its result.
+    return found | {"files": sum(path.is_file() and path.stem != "continuing" for path in folder.rglob("*"))}
 
 
 def summary(array):

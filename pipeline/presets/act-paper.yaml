@@ -11,11 +11,14 @@ data: {val_size: 0}
 
 views:
   crop_area: [0.08, 1.0]
+  colour_first: true
+  interpolation: bicubic
 cache: {rounds: 1}
 
 # Views, batch size and the head are each method's own; for ACT, 4 views of 256 images and 64 dimensions.
 pretrain:
   encoder: {architecture: resnet18, stem: small}
+  batch_norm: per_view
   epochs: 1000
   optimizer: adam
   lr: 3e-3
@@ -27,6 +30,7 @@ recipes:
     loss: {weight: 5e-3, slice_size: 128, g: batch}
   wmse2: {method: wmse, views: 2, batch_size: 512}
   wmse4: {method: wmse, views: 4, batch_size: 256}
+  vicreg: {views: 4, hidden_dim: 1024, dim: 64, loss: {variance: 50}}
 
 evaluate:
   protocols: [linear, knn, template]
@@ -38,6 +42,18 @@ finetune:
   epochs: 100
 
 overrides:
+  - datasets: [cifar10]
+    pretrain: {encoder: {mean: [0.4914, 0.4822, 0.4465], std: [0.2023, 0.1994, 0.2010]}}
+  - datasets: [cifar100]
+    pretrain: {encoder: {mean: [0.5071, 0.4867, 0.4408], std: [0.2675, 0.2565, 0.2761]}}
+  - datasets: [tiny-imagenet]
+    pretrain: {encoder: {mean: [0.480, 0.448, 0.398], std: [0.277, 0.269, 0.282]}}
+  - datasets: [cifar100, tiny-imagenet]
+    methods: [haochen]
+    pretrain: {views: 4}
+  - datasets: [tiny-imagenet]
+    methods: [wmse2]
+    pretrain: {loss: {shuffles: 4}}
   - datasets: [cifar10, cifar100]
     views: {blur: 0.5}
   - datasets: [cifar100, tiny-imagenet]
@@ -46,7 +62,7 @@ overrides:
   - datasets: [tiny-imagenet]
     pretrain: {lr: 2e-3, encoder: {stem: small_pooled}}
   - datasets: [tiny-imagenet]
-    methods: [simclr, byol, haochen]
+    methods: [simclr, byol, vicreg, haochen]
     pretrain: {dim: 128}
   - datasets: [tiny-imagenet]
     methods: [act, wmse2, wmse4]

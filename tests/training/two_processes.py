@@ -18,6 +18,7 @@ def objectives(device):
         yield name, pretraining(name, loss={"slice_size": 16} if name in ("act", "wmse") else None, **odd)
     for g in ("split", "dataset"):
         yield g, pretraining(loss={"g": g, "slice_size": 16}, **odd)
+    yield "per_view", pretraining(batch_norm="per_view", views=3, loss={"slice_size": 16}, **odd)
     yield "checkpointed", pretraining(activation_checkpointing=True, **odd)
     for name in ("empirical", "ubgean", "ubgean_semi", "augmented"):
         yield name, finetuning(name, **odd)

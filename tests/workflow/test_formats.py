@@ -29,9 +29,11 @@ def stored(request, tmp_path, monkeypatch):
 
 
 def test_a_stored_workspace_gives_its_tables_without_recomputing(stored):
-    before = run_ids(stored)
+    before, calibrated = run_ids(stored), "novelty" in json.loads((MODEL / "model.json").read_text())
     assert set(pd.read_csv(build() / "results.csv")["protocol"]) >= {"linear", "finetune", "select"}
-    assert recomputed(stored, before) == {"tables"}
+    # Until format 4 the classifier on backbones was not calibrated. That correction raised its version.
+    corrected = {"adapt/tints", "select/tints", "export/tints"} if "adapt/tints" in before and not calibrated else set()
+    assert recomputed(stored, before) == {"tables", *corrected}
 
 
 def test_a_stored_model_predicts_as_it_did(stored):
@@ -179,7 +181,7 @@ def test_an_old_workspace_runs_a_new_stage_says_so_and_gains_its_rule(tmp_path, 
     fork, before = Fork(root, installed=True), run_ids(root)
     fork.append("workflow/planning/stages.py", NEW_STAGE)
     fork.append("workflow/stages/count.py", "def run(task): (task.out / 'count').write_text('1')")
-    added = 'jobs.append(_job(params, "count", Cell(params.datasets[0])))'
+    added = 'jobs.append(make_job(params, "count", Cell(params.datasets[0])))'
     fork.replace("workflow/planning/plan.py", "jobs.append(_tables(", f"{added}; jobs.append(_tables(")
     fork.append("_workspace/pipeline/rules/data.smk", NEW_RULE)
 

@@ -5,6 +5,8 @@ import pytest
 
 from actune.errors import ActuneError
 from actune.schema import Settings
+from actune.workflow.commands import status_lines
+from actune.workflow.planning.shadows import shadowed_values
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.create import create_workspace
 from actune.workflow.scaffold.presets import apply_preset, preset_text
@@ -37,6 +39,15 @@ from helpers import REPOSITORY, command
         ({"pretrain.source": "cifar10"}, "pretrain.source must be listed in `datasets`"),
         ({"methods": ["pretrained"]}, "encoder.weights is not set"),
         ({"datasets": ["x"], "folders.x.images": "data/downloads/x"}, "runs rewrite data/downloads/"),
+        ({"recipes.act.continues": "act"}, "continues goes in a circle"),
+        ({"recipes.act.continues": "random"}, "which is skipped, untrained or borrowed"),
+        ({"plugins": ["mine.py"]}, "there is no file mine.py"),
+        ({"theory.bais": {}}, "Did you mean 'bias'"),
+        ({"theory.bias.values": [2.5]}, "theory.bias.values: these are counts"),
+        ({"sweeps.a": {"pretrain.rl": [1]}}, "sweeps.a: pretrain.rl: unknown key 'rl'"),
+        ({"sweeps.a": {"finetune.lr": [0.1, -1]}}, "sweeps.a: finetune.lr: should be greater than 0"),
+        ({"sweeps.a": {"seeds": [0, 1]}}, "should be a dotted key"),
+        ({"sweeps.a": {"pretrain.lr": [0.1, 0.2], "methods": ["random"]}}, "change no job that gives a score"),
         ({"cache.rounds": 0}, "'template' reads the pair cache"),
         ({"overrides": [{"methods": ["act"], "views": {"flip": 0}}]}, "`views` cannot differ between methods"),
         ({"overrides": [{"finetune": {"epoch": 1}}]}, "overrides.0.finetune.epoch: unknown key"),
@@ -73,6 +84,17 @@ def test_the_paper_presets_resolve_to_the_papers_settings(configure):
         _, p, views, _ = settings_of(f"pretrain/{cell}-s0").values()
         loss = (p.loss.get("weight"), p.loss.get("slice_size"))
         assert (p.views, p.batch_size, p.dim, p.lr, *loss, p.encoder.stem, views.blur) == values
+    jobs = {name.removeprefix("pretrain/").removesuffix("-s0"): job.settings for name, job in Workspace().jobs.items()}
+    _, vicreg, views, _ = jobs["tiny-imagenet-vicreg"].values()
+    assert (vicreg.views, vicreg.batch_size, vicreg.dim, vicreg.loss["variance"]) == (4, 256, 128, 50)
+    assert (vicreg.batch_norm, vicreg.encoder.mean[0], views.colour_first, views.interpolation) == (
+        "per_view",
+        0.48,
+        True,
+        "bicubic",
+    )
+    assert [jobs[f"{name}-haochen"]["pretrain"].views for name in ("cifar10", "cifar100")] == [2, 4]
+    assert jobs["tiny-imagenet-wmse2"]["pretrain"].loss["shuffles"] == 4
 
     configure(preset="ubgean-paper")
     for cell, values in {
@@ -94,6 +116,16 @@ def test_one_row_or_column_is_a_one_line_change(configure, preset):
             assert {getattr(job.cell, axis[:-1]) for job in Workspace().jobs.values() if job.cell} - {None} == {name}
 
 
+def test_a_value_that_a_recipe_shadows_is_pointed_out(configure):
+    for preset in (REPOSITORY / "pipeline/presets").glob("*.yaml"):
+        configure(preset=preset.stem)
+        assert list(shadowed_values(Workspace().params)) == []
+    configure({"pretrain.loss.weight": 0.1})
+    assert "pretrain.loss.weight has no effect, since recipes.act.loss.weight" in "\n".join(status_lines())
+    configure({"pretrain.loss.weight": 0.1, "methods": ["act", "act_plain"]})
+    assert list(shadowed_values(Workspace().params)) == []
+
+
 def test_null_takes_the_methods_own_value(configure):
     configure({"methods": ["act", "simsiam"]}, "quick")
     assert [settings_of(f"pretrain/fashion-mini-{m}-s0")["pretrain"].lr for m in ("act", "simsiam")] == [3e-3, 0.06]
@@ -111,7 +143,11 @@ def test_preset_and_init_lose_nothing(tmp_path, monkeypatch):
 
 def test_the_manual_lists_every_setting():
     def sections(model):
-        children = [child for child in model.__subclasses__() if child.__module__ != "actune.models.description"]
+        children = [
+            child
+            for child in model.__subclasses__()
+            if child.__module__ not in ("actune.models.description", "actune.api.encoders", "plugin")
+        ]
         return [model, *(found for child in children for found in sections(child))]
 
     manual = "".join((REPOSITORY / "docs" / page).read_text() for page in ("settings.md", "methods.md"))

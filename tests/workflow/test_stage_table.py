@@ -22,6 +22,7 @@ DVC_STAGES = YAML(typ="safe").load(REPOSITORY / "dvc.yaml")["stages"]
 def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
     create_workspace(tmp_path, preset_text(preset))
     edit_params(tmp_path, {"select.datasets": ["cifar10"], "adapt.cifar10.tune": {"epochs": 1}})
+    edit_params(tmp_path, {"sweeps.heads": {"adapt.cifar10.head.beta": [0.5, 1.0]}})
     monkeypatch.chdir(tmp_path)
     jobs = Workspace().jobs
     planned = command(tmp_path, *SNAKEMAKE, "--dry-run", "--quiet", "host")
@@ -31,7 +32,9 @@ def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
         stages = {stage.cmd.split()[-1]: stage for stage in repository.index.graph}
         outputs = {name: Path(stage.outs[0].def_path) for name, stage in stages.items()}
         declared = {name: {Path(path.def_path) for path in stage.deps} for name, stage in stages.items()}
-    assert outputs == {name: job.folder for name, job in jobs.items()}
+    assert outputs == {name: job.folder for name, job in jobs.items() if not job.is_variant}
+    declared |= {name: declared["sweep/heads"] for name, job in jobs.items() if job.is_variant}
+    declared["sweep/heads"].add(Path(stages["sweep/heads"].outs[1].def_path))
 
     def is_seen(name, folder):
         return bool({folder, *folder.parents} & declared[name])
@@ -63,6 +66,9 @@ CHANGES = [
     {"finetune.objectives": ["ubgean"]},
     {"adapt.fashion-mini.features": {"seed": 1}},
     {"adapt.fashion-mini.head": {"beta": 0.5}},
+    {"plugins": []},
+    {"sweeps.draws": {"evaluate.draws": [4, 6]}},
+    {"theory.bias": {"steps": 3}},
     {"select.refit": "never"},
     {"tables.note": "mine"},
     *({"overrides": [{section: values}]} for section, values in [
@@ -76,6 +82,7 @@ CHANGES = [
 def test_dvc_watches_every_key_that_shapes_a_job(configure):
     start = {"datasets": ["fashion-mini", "cifar10", "own"], "folders.own.images": "photos", "seeds": [0, 1]}
     start |= {"select.datasets": ["fashion-mini"], "adapt.fashion-mini.tune": {"epochs": 1}}
+    start |= {"sweeps.draws": {"evaluate.draws": [4, 5]}, "theory.bias": {}}
 
     def shapes(changes):
         configure(start | changes)
@@ -85,9 +92,12 @@ def test_dvc_watches_every_key_that_shapes_a_job(configure):
     assert {key.split(".")[0] for change in CHANGES for key in change} == set(type(Workspace().params).model_fields)
     for change in CHANGES:
         [key], after = change, shapes(change)
-        for stage in {name.split("/")[0] for name in before.keys() & after if before[name] != after[name]}:
+        for stage in {
+            name.split("/")[0] for name in before.keys() & after if before[name] != after[name] and "." not in name
+        }:
             watched = DVC_STAGES[stage].get("do", DVC_STAGES[stage]).get("params", [])
-            assert any(f"{key}.".startswith(f"{name}.") for name in watched), (stage, key)
+            watches_all = watched == [{"params.yaml": None}]
+            assert watches_all or any(f"{key}.".startswith(f"{name}.") for name in watched), (stage, key)
             used.add(stage)
     assert used == set(STAGES) - {"export"}  # which has no settings
 
@@ -99,5 +109,6 @@ def test_the_rules_dvc_and_the_slurm_profile_have_the_tables_stages():
     assert set(STAGES) == set(rules) == set(DVC_STAGES) - {"watch"} == set(slurm["set-threads"])
     for name, stage in STAGES.items():
         assert ("gpu=" in rules[name], "input:" in rules[name]) == (stage.gpu, bool(stage.inputs)), name
-        axes = ("dataset",) if "foreach" in DVC_STAGES[name] else tuple(DVC_STAGES[name].get("matrix", ()))
+        lists = {"${adapt}": ("dataset",), "${sweeps}": ("sweep",), "${theory}": ("study",)}
+        axes = lists.get(DVC_STAGES[name].get("foreach"), tuple(DVC_STAGES[name].get("matrix", ())))
         assert axes == stage.axes

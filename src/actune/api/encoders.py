@@ -131,7 +131,8 @@ def _split(settings: dict[str, Any]) -> tuple[RunSettings, dict[str, Any]]:
 
 
 def _as_splits(train: Any, test: Any, side: int | None, window: Any) -> dict[str, ImageSet]:
-    splits, classes = {}, []
+    splits: dict[str, ImageSet] = {}
+    classes: list[str] = []
     for name, pair in {"train": train, "test": test}.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ActuneError(f"{name} should be a pair: (images, labels).")

@@ -12,7 +12,7 @@ from actune.evaluation.diagnostics import diagnose_encoder
 from actune.evaluation.features import READOUT_FIT_IMAGES, Features, allocate, apply_frozen, fit_readout, top1, top5
 from actune.evaluation.registry import PROTOCOLS
 from actune.evaluation.rows import ACCURACY, Row
-from actune.evaluation.settings import EvaluateSettings
+from actune.evaluation.settings import NEIGHBOURS, EvaluateSettings
 from actune.models.network import Model
 from actune.progress import progress
 
@@ -50,6 +50,8 @@ def score_encoder(features: dict[str, Features], classes: int, settings: Evaluat
     train = features["train"]
     held_out = {name: features[name] for name in ACCURACY if len(features[name])}
     rows = [Row("", metric, value) for metric, value in diagnose_encoder(train, classes).items()]
+    if "knn" in settings.protocols and settings.k != NEIGHBOURS:  # so that the tables, which name k, follow it
+        rows.append(Row("knn", "k", settings.k))
     if not held_out:
         return rows
     queries = _join(list(held_out.values()))

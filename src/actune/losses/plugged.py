@@ -13,7 +13,9 @@ from actune.losses.base import Loss
 class PluggedLoss(Loss):
     def __init__(self, own: Callable[..., Any], /, **settings: Any) -> None:
         super().__init__()
-        self.own, self.settings = (own(**settings), {}) if inspect.isclass(own) else (own, settings)
+        is_class = inspect.isclass(own)
+        self.own: Callable[..., Any] = own(**settings) if is_class else own
+        self.settings = {} if is_class else settings
 
     def compute(self, embeddings: Tensor, *targets: Tensor) -> Tensor:
         return require_scalar(self.own(embeddings, *targets, **self.settings), self.own)

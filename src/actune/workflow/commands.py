@@ -50,8 +50,8 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
         engines.prepare_for_dvc(workspace)
         keep_plugin_stage(workspace)
         if summary and workspace.job(name).stage in ("pretrain", "tables"):
-            for advice in shadowed_values(workspace.params):
-                print(advice, file=sys.stderr)
+            for warning in shadowed_values(workspace.params):
+                print(warning, file=sys.stderr)
         force = force or engines.engine_forces(name)
         with never_silent(name):
             fork = _fork(workspace, name, force, cores, summary)
@@ -64,8 +64,8 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, forked
         if advice := missing_stages_advice(job.stage for job in workspace.jobs.values()):
             print(advice, file=sys.stderr)
     if summary and workspace.job(name).stage in ("export", "tables"):
-        for advice in lost_model_advice(workspace):
-            print(advice, file=sys.stderr)
+        for warning in lost_model_advice(workspace):
+            print(warning, file=sys.stderr)
     return 0
 
 

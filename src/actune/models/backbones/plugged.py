@@ -46,8 +46,9 @@ class TimmBackbone(PluggedBackbone):
             raise ActuneError(unknown("architecture of timm", name, timm.list_models(), listed_by="timm.list_models()"))
 
         def make(**options: Any) -> nn.Module:
+            sized: dict[str, Any] = {"img_size": input_size} | options
             try:  # only the models that have one size take it
-                return timm.create_model(name, num_classes=0, **{"img_size": input_size} | options)
+                return timm.create_model(name, num_classes=0, **sized)
             except TypeError:
                 return timm.create_model(name, num_classes=0, **options)
 
