@@ -39,6 +39,10 @@ def ours(method: str, settings: PretrainSettings, device: str) -> Work:
     return make_trainer(method, settings, device).step, settings.views * settings.batch_size
 
 
+def ours_per_view(settings: PretrainSettings, device: str) -> Work:
+    return ours("act", settings.model_copy(update={"batch_norm": "per_view"}), device)
+
+
 def bare_encoder(settings: PretrainSettings, device: str) -> Work:
     """Forward and backward alone, with every advantage that our loop has."""
     tune_process(CORES)
@@ -88,11 +92,12 @@ def lightly(method: str, settings: PretrainSettings, device: str) -> Work:
 
 def run() -> Table:
     settings = PretrainSettings(batch_size=128)
-    contenders = (partial(ours, "act"), conventional_act, bare_encoder)
-    rate, usual, bare = rates_in_turns(*(partial(contender, settings, "cpu") for contender in contenders))
+    contenders = (partial(ours, "act"), conventional_act, bare_encoder, ours_per_view)
+    rate, usual, bare, apart = rates_in_turns(*(partial(contender, settings, "cpu") for contender in contenders))
     rows = [
         compare("ACT, 128 × 4 views", rate, "conventional", usual),
         compare("ACT, 128 × 4 views", rate, "the bare encoder", bare),
+        compare("The same, with `batch_norm: per_view`", apart, "conventional", usual),
     ]
     for method, head in AS_LIGHTLY.items():
         for stem, batch in [("imagenet", 256), ("small", 128)]:  # its examples' stem, and the papers'

@@ -10,6 +10,7 @@ import actune
 from benchmarks.conventional import act_loss
 from benchmarks.figures import FIGURES, GENERATED, PAGE, fill_in, read_tables
 
+from backbones import save_transformer
 from helpers import REPOSITORY, command
 from samples import picture
 
@@ -29,6 +30,7 @@ def test_the_gpu_command_rehearses_and_resumes_without_the_engines(tmp_path):
             parents=True, exist_ok=True
         )
         picture(number, (32, 32), tint=number % 2).save(folder / f"{number}.png")
+    save_transformer(tmp_path / "transformer")
     for engine in ("snakemake", "dvc", "mlflow"):
         (tmp_path / f"{engine}.py").write_text("raise ImportError")
     env = {"PYTHONPATH": f"{tmp_path}:{REPOSITORY}"}
@@ -45,9 +47,11 @@ def test_the_gpu_command_rehearses_and_resumes_without_the_engines(tmp_path):
     plan, epochs_done = figures.with_name("plan.json"), printed.count("/100000: loss")
     plan.write_text(plan.read_text().replace("100000", str(epochs_done + 2)))
 
-    printed = run("--data", "images", "--parts", "agreement", "training", "speed")
+    printed = run(
+        "--data", "images", "--parts", "agreement", "training", "speed", "few-labels", "--backbone", "./transformer"
+    )
     assert "resuming" in printed and "Linear probe, test" in printed and "Conventional" not in printed
-    assert set(read_tables(figures)) == {"gpu-agreement", "gpu-training", "gpu-speed"}
+    assert set(read_tables(figures)) == {"gpu-agreement", "gpu-training", "gpu-speed", "gpu-few-labels"}
 
 
 def test_the_manuals_tables_are_those_of_the_file_of_figures():

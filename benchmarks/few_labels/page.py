@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
+from actune.labelling.advisor import SUGGESTED
+from actune.procedures.adapt.labels import Labels
+from actune.procedures.adapt.suggesting import Suggester
 from benchmarks.few_labels.datasets import KEPT, Dataset, find_datasets
 from benchmarks.figures import DOCS, Table
 from benchmarks.measuring import table
@@ -52,6 +55,17 @@ def label(tab: Page, dataset: Dataset) -> list[list[float]]:
     return times
 
 
+def refits(dataset: Dataset) -> np.ndarray:
+    """The server does this first, and cross-validates after it."""
+    suggester, times = Suggester(dataset.study(), dataset.train), []
+    order = np.random.default_rng(0).permutation(dataset.train)
+    for count in range(12, LABELS, 4):
+        started = time.perf_counter()
+        suggester.suggest(Labels.plain(dataset.labels_of(order[:count]), dataset.classes), SUGGESTED, order[:0])
+        times.append(1000 * (time.perf_counter() - started))
+    return np.array(times[1:])  # the first also solves ACT, which the server does as it starts
+
+
 def run() -> Table:
     [dataset] = [each for each in find_datasets() if each.name == SHOWN]
     command = [sys.executable, "-m", "actune", "label", "--no-browser"]
@@ -67,8 +81,14 @@ def run() -> Table:
                 tab.screenshot(path=DOCS / "label.png")
         finally:
             server.terminate()
-    titles = ["The page shows it", "It is on disk", "The model, its estimate and its suspects are new"]
+    titles = [
+        "The page shows it",
+        "It is on disk",
+        "The model, its estimate and its suspects are all new",
+        "The model, its guesses and its order alone, timed apart",
+    ]
     rows = [
-        [title, f"{np.median(each):,.0f}", f"{each.max():,.0f}"] for title, each in zip(titles, times.T, strict=True)
+        [title, f"{np.median(each):,.0f}", f"{each.max():,.0f}"]
+        for title, each in zip(titles, [*times.T, refits(dataset)], strict=True)
     ]
     return table(["Milliseconds from a key until", "Median", "Longest"], rows)

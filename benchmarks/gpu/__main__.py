@@ -1,4 +1,4 @@
-"""Checks a GPU against the CPU, trains and scores ResNet-18 with ACT, and times each way to compile.
+"""Checks a GPU against the CPU, trains and scores ResNet-18 with ACT, times each way to compile, and few labels.
 
 It needs no Snakemake, DVC or MLflow. Each part is saved in figures.json under --out as soon as it ends, and a part
 that fails leaves the others to run. The same command goes on where it stopped.
@@ -15,7 +15,7 @@ import torch
 from actune.errors import ActuneError
 from benchmarks import cifar
 from benchmarks.figures import add_tables, markdown, read_tables
-from benchmarks.gpu import agreement, speed, timed_run
+from benchmarks.gpu import agreement, few_labels, speed, timed_run
 from benchmarks.gpu.setup import Setup
 from benchmarks.measuring import hardware, isolated
 
@@ -25,6 +25,7 @@ PARTS = {
     "training": (timed_run.run, 7),
     "speed": (speed.run_paper, 1),
     "speed-small": (speed.run_small, 1),
+    "few-labels": (few_labels.run, 1),
 }
 MODES = ["graphs", "kernels", "none"]
 
@@ -34,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--minutes", type=float, default=10, help="of this call; no part begins after them")
     parser.add_argument("--epochs", type=int, help="of the whole run, set by its first call; by default, what fits")
     parser.add_argument("--data", type=Path, help=cifar.HELP)
+    parser.add_argument("--backbone", action="append", default=[], help="for few-labels; offline, give a path")
     parser.add_argument("--out", type=Path, default=Path(".actune/gpu"))
     parser.add_argument("--compile", nargs="+", choices=MODES, default=MODES, help="training takes the first")
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
@@ -56,7 +58,15 @@ def main() -> None:
         if (left := deadline - time.time()) <= 0:
             break
         own_deadline = time.time() + left * share / sum(PARTS[later][1] for later in waiting[position:])
-        setup = Setup(arguments.rehearse, arguments.compile, arguments.data, out, arguments.epochs, own_deadline)
+        setup = Setup(
+            arguments.rehearse,
+            arguments.compile,
+            arguments.data,
+            out,
+            arguments.epochs,
+            own_deadline,
+            arguments.backbone,
+        )
         try:
             table = isolated(run, setup)  # after some of CUDA's errors a process cannot use the GPU again
         except Exception as error:

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from actune.data.imageset import ImageSet, open_splits
+from actune.data.settings import DataSettings
 from actune.models.settings import EncoderSettings
 from actune.training.settings import PretrainSettings
+from benchmarks import cifar
+
+VALIDATION_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,10 @@ class Setup:
     out: Path
     epochs: int | None
     deadline: float  # as `time.time` counts
+    backbones: list[str]
+
+    def splits(self) -> dict[str, ImageSet]:
+        return open_splits(cifar.prepare(self.data, DataSettings(val_size=VALIDATION_SHARE), self.out / "data"))
 
     @property
     def device(self) -> str:

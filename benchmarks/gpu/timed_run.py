@@ -12,8 +12,7 @@ import numpy as np
 import torch
 
 from actune.atomic import write_text
-from actune.data.imageset import open_splits
-from actune.data.settings import DataSettings, ViewSettings
+from actune.data.settings import ViewSettings
 from actune.devices import tune_process
 from actune.evaluation.settings import EvaluateSettings
 from actune.procedures.evaluate import evaluate
@@ -27,7 +26,6 @@ from benchmarks.gpu.setup import Setup
 from benchmarks.measuring import CORES, seconds_per_call, table
 
 POINTS = 5
-VALIDATION_SHARE = 0.04
 SECONDS_FOR_SCORING = 25
 SHARE_FOR_STEPS = 0.93  # the rest goes to checkpoints and the curve
 
@@ -36,7 +34,7 @@ def run(setup: Setup) -> Table | None:
     """None if the time ran out first."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     tune_process(CORES)
-    splits = open_splits(cifar.prepare(setup.data, DataSettings(val_size=VALIDATION_SHARE), setup.out / "data"))
+    splits = setup.splits()
     images, device, began = splits["train"].images, torch.device(setup.device), time.monotonic()
     settings, plan_file = setup.paper_recipe.model_copy(update={"compile": setup.modes[0]}), setup.out / "plan.json"
     if plan_file.exists():

@@ -24,7 +24,7 @@ def measured(study, steps, value):
 
 
 def test_no_source_of_g_passes_the_optimum_and_a_small_batchs_own_ends_farthest():
-    found = measured(bias, 1000, 8)
+    found = measured(bias, 1500, 32)
     excess = {g: found[bias.EXCESS, f"g: {g}"] for g in ("batch", "split", "dataset")}
     assert min(excess.values()) > 0 and max(excess, key=excess.get) == "batch"
 

@@ -55,14 +55,13 @@ class Bench:
         images, settings = self.source["train"].images, self.pretrain.model_copy(update=changes)
         steps_per_epoch = max(1, (settings.source_size or len(images)) // settings.batch_size)
         settings = settings.model_copy(update={"epochs": math.ceil(self.settings.steps / steps_per_epoch)})
-        trainer = Trainer(
-            make_pretraining(images, method, settings, self.views, self.seed, self.device), settings, self.seed
-        )
+        rounds = [self.pairs(images, settings.views)] if settings.view_source == "cached" else []
+        objective = make_pretraining(images, method, settings, self.views, self.seed, self.device, rounds=rounds)
+        trainer = Trainer(objective, settings, self.seed)
         for _ in range(self.settings.steps):
             trainer.step()
         trainer.require_finite(None, weights_too=True)
-        assert isinstance(trainer.objective, Pretraining)
-        return trainer.objective.eval()
+        return objective.eval()
 
     def pairs(self, images: np.ndarray, views: int = 2) -> np.ndarray:
         pairs = temporary_array((len(images), views, self.side, self.side, 3), np.uint8)

@@ -20,7 +20,7 @@ from actune.procedures.pretrain import pretrain
 from actune.procedures.theory.bench import ERROR, Bench, Measured
 
 IMAGES, COMPONENTS, DIM = 4000, 48, 16
-WEIGHT, RATE, REFRESH_STEPS = 3.0, 1e-2, 10
+WEIGHT, RATE, REFRESH_STEPS = 3.0, 2e-3, 10
 EXCESS = "loss above the optimum"
 
 

@@ -11,13 +11,20 @@ from actune.procedures.theory.bench import ERROR, Bench, Measured
 from actune.training.objectives.pretraining import Pretraining
 
 WIDTH, DIM = 4, 32  # the encoder has eight features for each of its width
+WEIGHT = 0.5  # chosen on held-out training images, where the usual 0.05 had 11 points more error
 SLOPE_IMAGES = 64
 SLOPE = "steepest slope of f"
 
 
 def measure(bench: Bench, lipschitz: float) -> Iterator[Measured]:
     encoder = EncoderSettings(architecture="norm_constrained", width=WIDTH, lipschitz=lipschitz)
-    recipe = {"encoder": encoder, "dim": DIM, "loss": {}, "whiten_first_layer": False, "early_size": None}
+    recipe = {
+        "encoder": encoder,
+        "dim": DIM,
+        "loss": {"weight": WEIGHT},
+        "whiten_first_layer": False,
+        "early_size": None,
+    }
     for series, layers in {"no head": 0, "with a head": 2}.items():
         trained = bench.train("act_plain", head_layers=layers, **recipe)
         yield Measured(ERROR, series, bench.errors(trained, "act_plain", bench.source, [])[None])

@@ -34,7 +34,7 @@ STUDIES.register(
         code="actune.procedures.theory.source_size:measure",
         title="Theorem 4.2: source images and target labels",
         varies="source images",
-        values=(128, 256, 1024, 4096),
+        values=(128, 384, 1536, 4096),
         least=2,
     ),
 )
@@ -44,8 +44,8 @@ STUDIES.register(
         code="actune.procedures.theory.network_class:measure",
         title="The theory's class of networks",
         varies="K, the bound on the slope",
-        values=(10, 100, 1000, 10_000),
-        steps=1536,
+        values=(3, 10, 30, 100),
+        steps=768,
     ),
 )
 STUDIES.register(
@@ -54,6 +54,6 @@ STUDIES.register(
         code="actune.procedures.theory.view_strength:measure",
         title="The quality of the augmentations",
         varies="strength of the views",
-        values=(0.1, 0.3, 1, 2, 4),
+        values=(0.03, 0.1, 0.3, 1, 3),
     ),
 )

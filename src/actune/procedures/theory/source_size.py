@@ -6,7 +6,8 @@ from actune.procedures.theory.bench import ERROR, Bench, Measured
 
 
 def measure(bench: Bench, images: float) -> Iterator[Measured]:
-    trained = bench.train("act", source_size=int(images))
+    # On fixed pairs, as the theorem has it: fresh views would make few images count as many.
+    trained = bench.train("act", source_size=int(images), view_source="cached", early_size=None)
     for name, target in bench.datasets.items():
         errors = bench.errors(trained, "act", target, bench.settings.shots)
         for count in bench.settings.shots:

@@ -4,10 +4,12 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
+from actune.data.settings import FolderSettings
 from actune.losses.registry import METHODS
 from actune.models.settings import EncoderSettings
 from actune.models.tapped.opening import open_backbone
@@ -64,8 +66,14 @@ class Costs:
         sizes = self._sizes(job)
         return job.settings["pretrain"].encoder, job.settings["views"].size or (sizes.side if sizes else 32)
 
-    def _prepare(self, job: Job, sizes: Sizes, **_: Any) -> Cost:
-        return Cost(math.nan, disk=sizes.images * 3 * sizes.side**2)  # its time depends on the files
+    def _prepare(self, job: Job, sizes: Sizes, data: Any, source: Any) -> Cost:
+        """A public dataset's time is unknown, since its files may not be here yet."""
+        seconds = (
+            trials.decoding(Path(source.images).expanduser(), sizes.side)
+            if isinstance(source, FolderSettings)
+            else math.nan
+        )
+        return Cost(seconds, disk=sizes.images * 3 * sizes.side**2)
 
     def _cache(self, job: Job, sizes: Sizes, views: Any, cache: Any, seed: int) -> Cost:
         count = cache.rounds * cache.views * sizes.train

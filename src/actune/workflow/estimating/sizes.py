@@ -5,11 +5,13 @@ from pathlib import Path
 
 from actune.data.datasets.registry import DATASETS
 from actune.data.folders.finding import walk_images
+from actune.data.folders.pictures import side_that_loses_nothing
 from actune.data.imageset import open_splits
 from actune.data.settings import FolderSettings
 from actune.workflow.planning.job import Job
 
 UNKNOWN_CLASSES, LARGEST_SIDE = 10, 224
+MEASURED = 100  # of a user's images, for their size
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,11 @@ def sizes_of(prepare: Job, is_current: bool) -> Sizes | None:
         )
     data, source = prepare.settings["data"], prepare.settings["source"]
     if isinstance(source, FolderSettings):
-        found = sum(1 for _ in walk_images(Path(source.images).expanduser()))
-        test = round(found * source.test_share)
-        count, classes, side = found - test, UNKNOWN_CLASSES, LARGEST_SIDE
+        folder = Path(source.images).expanduser()
+        files = [folder / name for name in walk_images(folder)]
+        test = round(len(files) * source.test_share)
+        side = side_that_loses_nothing(files[:: max(1, len(files) // MEASURED)], LARGEST_SIDE)
+        count, classes = len(files) - test, UNKNOWN_CLASSES
     elif published := DATASETS[prepare.dataset].sizes:
         count, test, classes, side = published
     else:

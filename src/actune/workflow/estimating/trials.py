@@ -2,11 +2,15 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from actune.data.decode import UnreadableImage, read_square
+from actune.data.folders.finding import walk_images
 from actune.data.imageset import ImageSet
 from actune.data.settings import ViewSettings
 from actune.data.views.feeds import FreshViews
@@ -24,6 +28,7 @@ from actune.training.settings import FinetuneSettings, FitSettings, PretrainSett
 
 SECONDS_A_TRIAL = 0.3
 FIRST_BATCH = 4
+DECODED = 30
 COPIES_OF_WEIGHTS = 4  # themselves, their gradients, and Adam's two moments
 
 
@@ -109,6 +114,16 @@ def frozen_pass(encoder: EncoderSettings, size: int, device: torch.device) -> tu
     images = noise(images_at_once(network), size)
     seconds = seconds_of(lambda: apply_frozen(network, images), device) / len(images)
     return seconds, network.width, sum(each.nbytes for each in network.parameters())
+
+
+def decoding(folder: Path, side: int) -> float:
+    """Seconds for all of a user's images, on one core, from an even sample of them."""
+    names = list(walk_images(folder))
+    sample, started = names[:: max(1, len(names) // DECODED)], time.perf_counter()
+    for name in sample:
+        with suppress(UnreadableImage):  # which the job reports
+            read_square(folder / name, side)
+    return (time.perf_counter() - started) * len(names) / max(1, len(sample))
 
 
 def rendering(views: ViewSettings, side: int, device: torch.device) -> float:

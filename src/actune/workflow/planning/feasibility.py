@@ -68,9 +68,8 @@ def _check_encoder(method: Method, settings: PretrainSettings) -> None:
 
 def check_theory(settings: PretrainSettings) -> None:
     check_pretraining("act", METHODS["act"], settings, CacheSettings(views=settings.views))
-    reads_pairs = settings.view_source == "cached" or METHODS["act"].schema(**settings.loss).reads_pairs
-    if reads_pairs or settings.encoder.weights or settings.processes > 1:
+    if METHODS["act"].schema(**settings.loss).reads_pairs or settings.encoder.weights or settings.processes > 1:
         raise ActuneError(
-            "theory: its studies train ACT from scratch, on fresh views and in one process. So ACT's recipe cannot "
-            "have encoder.weights, view_source 'cached', loss.g 'dataset' or several processes."
+            "theory: its studies train ACT from scratch and in one process. So ACT's recipe cannot "
+            "have encoder.weights, loss.g 'dataset' or several processes."
         )
