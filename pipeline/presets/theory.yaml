@@ -20,7 +20,9 @@ pretrain:
   dim: 32
   schedule: cosine
   warmup_steps: 30
-recipes: {}
+recipes:
+  act:
+    loss: {weight: 5e-2}  # at the usual 5e-3, most seeds of so small a network nearly collapse
 
 theory:
   bias: {}

@@ -42,7 +42,7 @@ def test_more_labels_lower_the_error_of_one_encoder():
 def test_stronger_views_bring_a_class_together_and_stray_into_others():
     weak, strong = (measured(view_strength, 1, strength) for strength in (0.1, 3))
     assert strong[view_strength.DELTA, "σ = 0.8"] < weak[view_strength.DELTA, "σ = 0.8"]
-    assert strong[view_strength.STRAYS, "views"] > weak[view_strength.STRAYS, "views"]
+    assert strong[view_strength.STRAYS, "the views"] > weak[view_strength.STRAYS, "the views"]
 
 
 @pytest.mark.parametrize(("share", "expected"), [(1, 100), (0.8, 10), (0.6, 2)])

@@ -75,7 +75,7 @@ def chart(points: pd.DataFrame, name: str, title: str, x_label: str, legend: boo
     panels = list(points.groupby("panel", sort=False))
     across = min(len(panels), 3 if len(panels) < 7 else 4)
     down = -(-len(panels) // across)
-    figure = Figure(figsize=(3.4 * across, 2.6 * down), layout="constrained")
+    figure = Figure(figsize=(3.4 * across, 2.6 * down + 0.3), layout="constrained")
     colours = {value: f"C{number}" for number, value in enumerate(points["series"].unique())}
     for position, (panel, group) in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, position, title=panel, xlabel=x_label)
@@ -85,8 +85,11 @@ def chart(points: pd.DataFrame, name: str, title: str, x_label: str, legend: boo
             axes.yaxis.set_major_formatter("{x:g}")
         for series, own in group.groupby("series", sort=False):
             _band(axes, own.assign(x=own["x"].map(places)), str(series), colours[series])
-        if legend and any(group["series"]):
-            axes.legend(frameon=False)
+    if legend and any(colours):
+        lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+        figure.legend(
+            handles=lines.values(), loc="outside lower center", ncols=min(len(lines), 2 * across), frameon=False
+        )
     title += "; bands are 95% intervals over seeds" if points["seed"].nunique() > 1 else ""
     return finish(figure, name, title, with_pdf=True)
 

@@ -40,7 +40,7 @@ def measure(bench: Bench, strength: float) -> Iterator[Measured]:
     )
     clean = _as_vectors(unchanged.pairs(train.images[rows], 1))[:, 0]
     nearest = torch.stack([torch.cdist(own, clean).argmin(1) for own in drawn])
-    yield Measured(STRAYS, "views", 100 * float((labels[nearest] != labels[:, None]).float().mean()))
+    yield Measured(STRAYS, "the views", 100 * float((labels[nearest] != labels[:, None]).float().mean()))
     yield Measured(ERROR, "ACT", bench.errors(bench.train("act"), "act", bench.source, [])[None])
 
 
