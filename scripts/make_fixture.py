@@ -29,6 +29,8 @@ data: {val_size: 0.2}
 pretrain: {encoder: {architecture: small, width: 2}, epochs: 2, views: 2, hidden_dim: 8, dim: 4}
 finetune: {objectives: [ubgean], epochs: 2}
 adapt: {tints: {backbones: [./transformer, act], features: {precision: float32}}}
+sweeps: {k: {evaluate.k: [1, 5]}}
+theory: {bias: {values: [4], steps: 2}}
 select: {datasets: [tints]}
 """
 
@@ -47,7 +49,7 @@ if __name__ == "__main__":
         transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained("transformer")
         transformers.BitImageProcessor(crop_size={"height": 8, "width": 8}).save_pretrained("transformer")
         Path("params.yaml").write_text(PARAMS)
-        for job in ("evaluate/tints-act-s0", "export/tints"):
+        for job in ("evaluate/tints-act-s0", "export/tints", "sweep/k", "theory/bias"):
             run_job(Workspace(), job)
         write_outputs(Path("results/fixture/model"), [Path("photos")], Path("predictions.csv"), classify=True)
         for local in (".actune", "logs", "mlruns"):

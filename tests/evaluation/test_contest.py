@@ -5,6 +5,7 @@ from sklearn.linear_model import Ridge
 
 from actune.evaluation.classifier import RIDGE, fit_classifier
 from actune.evaluation.contest import Candidate, accuracy_interval, choose, cross_validate, lead, rank
+from actune.evaluation.estimates import judged_on_test
 from actune.evaluation.exploration import least_certain, most_typical
 from actune.report.verdict import describe_outcome
 
@@ -61,7 +62,10 @@ def test_unlabelled_images_improve_a_probe_on_few_labels():
 )
 def test_the_verdict_says_whether_pretraining_helped(act, words):
     candidates = [candidate("random/probe", 80, 100), candidate("act/probe", act, 100)]
-    outcome = describe_outcome(rank(candidates, {"act": "random"}, few=False), np.arange(10) < 8, refit_labels=None)
+    truth = np.arange(10) % 2
+    guessed = np.eye(2)[np.where(np.arange(10) < 8, truth, 1 - truth)]
+    on_test = judged_on_test(np.arange(10), guessed, truth, None, False)
+    outcome = describe_outcome(rank(candidates, {"act": "random"}, few=False), on_test, refit_labels=None)
     assert words in outcome["verdict"] and "80% on 10 test images (95% interval 49% to 94%)" in outcome["verdict"]
     assert any("cannot tell" in detail for detail in outcome["details"]) == (act == 82)
 

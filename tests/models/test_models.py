@@ -38,8 +38,8 @@ def test_a_saved_classifier_loads_whole_and_a_newer_format_is_refused(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"broken")
     with pytest.raises(ActuneError, match="damaged"):
         actune.load(tmp_path)
-    (tmp_path / "model.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(ActuneError, match="format version 3"):
+    (tmp_path / "model.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(ActuneError, match="format version 99"):
         actune.load(tmp_path)
 
 

@@ -10,7 +10,8 @@ from actune.report.tables import make_tables
 
 
 def tables(scores, dataset="mine", questions=(), **columns):
-    place = {"dataset": dataset, "objective": "", "protocol": "linear", "shots": None, "metric": "top1", "source": ""}
+    place = {"dataset": dataset, "objective": "", "protocol": "linear", "metric": "top1", "source": ""}
+    place |= {"shots": None, "draw": None}
     rows = [
         place | {"method": method, "seed": seed, "value": value, "job": f"{method}-s{seed}"} | columns
         for method, values in scores.items()

@@ -119,10 +119,9 @@ def test_accept_refuses_a_changed_setting_and_a_new_one_away_from_its_default(ro
 
 
 def declare_changes(fork):
-    fork.replace("training/settings.py", "import Count,", "import Added, Formerly, Count,")
     added = "    noise: Annotated[float, Added(meant=0.0)] = 0.0\n"
     fork.replace("training/settings.py", LAST_SETTING, LAST_SETTING + added)
-    fork.replace("models/settings.py", "import Count,", "import Formerly, Count,")
+    fork.replace("models/settings.py", "import Added,", "import Added, Formerly,")
     fork.replace("models/settings.py", "depth: Count", 'layers: Annotated[Count, Formerly("depth")]')
 
 
@@ -139,6 +138,8 @@ def test_unfinished_training_survives_an_upgrade_and_an_accepted_edit(root):
     def train_a_little(fork):
         with started(root, "actune", "run", PRETRAIN, env=fork.env) as job:
             wait_until(lambda: job.printed().count("/100000: loss") >= 2, job)
+            job.terminate()  # a kill may fall between two checkpoints' names
+            job.wait()
             return job.printed()
 
     edit_params(root, {"pretrain.epochs": 100_000})

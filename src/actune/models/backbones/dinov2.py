@@ -17,6 +17,7 @@ RENAMED = {
     "embeddings.position_embeddings": "pos_embed",
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.": "",
+    "encoder.layer.": "layer.",
     "layer.": "blocks.",
     "layernorm.": "norm.",
     "attention.attention.": "attn.",

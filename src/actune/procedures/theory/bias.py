@@ -61,7 +61,7 @@ def _features(bench: Bench) -> tuple[Tensor, Tensor, Tensor]:
     views = torch.stack([apply_frozen(network, pairs[:, view]) for view in (0, 1)]).cpu()
     mean = views.mean((0, 1))
     _, spreads, axes = torch.linalg.svd((views - mean).flatten(0, 1) / math.sqrt(2 * len(rows)), full_matrices=False)
-    kept = min(COMPONENTS, int((spreads > 1e-4 * spreads[0]).sum()))
+    kept = min(COMPONENTS, max(1, len(rows) // 2), int((spreads > 1e-4 * spreads[0]).sum()))
     whitening = axes[:kept].T / spreads[:kept]
     views, test = (
         (each - mean) @ whitening for each in (views, apply_frozen(network, bench.source["test"].images).cpu())

@@ -156,9 +156,8 @@ class Costs:
         source = self.jobs[job.inputs["features"].job]
         if not (encoding := self.of(source)):
             return None
-        clean, view, weights, _ = self._try(
-            _backbone, source.backbones[0], "auto" if tune.precision == "bfloat16" else "float32"
-        )
+        precision = "auto" if tune.precision == "bfloat16" else "float32"
+        clean, view, weights, _width = self._try(_backbone, source.backbones[0], precision)
         images = tune.epochs * min(sizes.train, features.view_images)
         seconds = TUNING_COST * images * (clean if tune.full_size else view) + encoding.seconds
         return Cost(seconds, encoding.memory + trials.COPIES_OF_WEIGHTS * weights, weights, 2 * images)
