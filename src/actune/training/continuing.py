@@ -37,11 +37,16 @@ def restore(finished: Finished, objective: torch.nn.Module, optimizer: torch.opt
     if shapes != {key: value.shape for key, value in expected.items()}:
         raise ActuneError("The run that this one `continues` has another encoder or head. Give both the same settings.")
     objective.load_state_dict(finished.weights, strict=False)
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     state: dict[int, dict[str, Any]] = {}
     for key, value in finished.moments.items():
         used, number, kind = key.split(".")
         if used == name:
-            state.setdefault(int(number), {})[kind] = value
+            if value.ndim and [each.shape for each in parameters[int(number) :][:1]] != [value.shape]:
+                return False  # other layers train now, as after a change of `whiten_first_layer`
+            # In its parameter's layout, as a GPU's fused optimisers need it.
+            like = parameters[int(number)]
+            state.setdefault(int(number), {})[kind] = torch.empty_like(like).copy_(value) if value.ndim else value
     if state:
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
     return bool(state)

@@ -16,27 +16,23 @@ from actune.errors import ActuneError
 def augment(
     own: Callable[..., Any], views: Tensor, draws: Tensor, name: str, /, probability: float, **settings: Any
 ) -> None:
-    """Changes `views` (N, 3, H, W) in place. `draws` are their random numbers."""
-    states = random.getstate(), np.random.get_state()
-    generators = [
-        torch.default_generator,
-        *([torch.cuda.default_generators[views.device.index]] if views.is_cuda else []),
-    ]
+    """Changes `views` (N, 3, H, W) in place, on the CPU, so that every device gets the same. `draws` are theirs."""
+    states, on_cpu = (random.getstate(), np.random.get_state()), views.cpu()
     try:
-        with torch.random.fork_rng([views.device] if views.is_cuda else []):
-            for view, numbers in zip(views, draws.cpu().numpy(), strict=True):
+        with torch.random.fork_rng([]):
+            for view, numbers in zip(on_cpu, draws.cpu().numpy(), strict=True):
                 seed = zlib.crc32(name.encode() + numbers.tobytes())
                 random.seed(seed)
                 if random.random() < probability:
                     np.random.seed(seed)
-                    for generator in generators:
-                        generator.manual_seed(seed)
+                    torch.default_generator.manual_seed(seed)
                     changed = own(view, **settings)
                     if not isinstance(changed, Tensor) or changed.shape != view.shape:
                         raise ActuneError(
                             f"The augmentation {name!r} should give a tensor of the shape {tuple(view.shape)}."
                         )
                     view.copy_(changed).clamp_(0, 1)
+        views.copy_(on_cpu)
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
