@@ -47,14 +47,18 @@ def root(tmp_path, monkeypatch):
 
 
 def output_hashes(root):
-    """Of all but the two files that name MLflow's runs."""
+    """Of all but the two files that name MLflow's runs. The summary stands without its line of measured times."""
     paths = [*root.glob("data/*/*/manifest.json"), *root.glob("results/*/**/manifest.json")]
     manifests = [json.loads(path.read_text()) for path in paths]
-    return {
+    summaries = {
+        path.relative_to(root): re.sub(r".*The jobs took.*", "", path.read_text())
+        for path in root.glob("results/*/tables/summary.txt")
+    }
+    return summaries | {
         (manifest["job"], name): value
         for manifest in manifests
         for name, value in manifest["outputs"].items()
-        if name not in ("cells.csv", "report.html")
+        if name not in ("cells.csv", "report.html", "summary.txt")
     }
 
 

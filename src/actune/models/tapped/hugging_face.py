@@ -95,8 +95,14 @@ def _build(folder: Path | None, config: Any, **options: Any) -> Any:
     model: Any = transformers.MODEL_MAPPING[type(config)]
     if "add_pooling_layer" in inspect.signature(model.__init__).parameters:
         options["add_pooling_layer"] = False  # nothing reads it, and many checkpoints lack it
+    # By default, on a GPU, transformers would fetch kernels from the Hub and run them.
     network, report = model.from_pretrained(
-        folder, config=config, dtype=torch.float32, output_loading_info=True, **options
+        folder,
+        config=config,
+        dtype=torch.float32,
+        output_loading_info=True,
+        use_kernels=False,
+        **options,
     )
     if missing := sorted(name for name in report["missing_keys"] if not name.endswith("mask_token")):
         raise ActuneError(f"{len(missing)} of its weights are missing, such as {missing[0]}")

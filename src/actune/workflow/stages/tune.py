@@ -37,6 +37,6 @@ def run(task: Task, tune: TuneSettings, head: HeadSettings, features: FeatureSet
         return
     study = make_study(task, procedure.with_tuned(frozen, backbone, images, features), splits.train, head, device)
     result = adapt_tuned(study, splits)
-    save_adaptation(task, result, [store_backbone(first.description["name"], backbone), *others])
+    save_adaptation(task, result, [store_backbone(first.description["name"], backbone.cpu()), *others])
     save_curves(history, task.out)
     save_scores(result.rows, task.out)
