@@ -119,7 +119,7 @@ def test_the_estimate_counts_what_is_not_current_and_changes_nothing(configure, 
     configure(ONE_CHAIN | {"finetune.objectives": [], "pretrain.epochs": 50})
     printed = "\n".join(estimate_lines())
     assert f"Training sees {50 * 3 * 64 * 2:,} views" in printed and not Path("data").exists()
-    assert re.search(r"cache +1 +\d+ seconds +\S+ +940.8 kB", printed)  # 200 images, 2 views of 28 pixels
+    assert re.search(r"cache +1 +\d+ s +\S+ +940.8 kB", printed)  # 200 images, 2 views of 28 pixels
     edit_params(Path(), {"pretrain.epochs": 1})
     build()
     assert "Every job is current" in next(estimate_lines())

@@ -93,4 +93,4 @@ def _size(count: float) -> str:
 
 def duration(seconds: float) -> str:
     unit = next((name for name, length in UNITS.items() if seconds >= 2 * length), None)
-    return f"{seconds / UNITS[unit]:,.1f} {unit}" if unit else f"{seconds:.0f} seconds"
+    return f"{seconds / UNITS[unit]:,.1f} {unit}" if unit else f"{seconds:.0f} s"
