@@ -1,5 +1,6 @@
 """Monitors watch training: they add figures to its curves, and warn. They never change the weights."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,7 @@ from actune.models.network import Network
 from actune.progress import log
 from actune.training.objectives.base import Objective
 from actune.training.objectives.pretraining import Pretraining
+from actune.training.settings import PretrainSettings
 
 Figures = dict[str, float]
 # Called after each epoch, with its number from 1 and its figures so far. Returns further figures.
@@ -45,6 +47,11 @@ def watch_whitening(objective: Objective, epoch: int, figures: Figures) -> Figur
     if share := figures.get("singular_slices"):
         log.warning("%.3g%% of the whitening slices were singular, and were given a ridge", 100 * share)
     return {}
+
+
+def knn_interval(settings: PretrainSettings) -> int:
+    """In epochs; 0 is never."""
+    return math.ceil(settings.epochs / KNN_MEASUREMENTS) if settings.knn_every is None else settings.knn_every
 
 
 def watch_knn(train: ImageSet, val: ImageSet, every: int, last: int) -> Monitor:

@@ -14,7 +14,7 @@ from actune.losses.registry import METHODS
 from actune.models.settings import EncoderSettings
 from actune.models.tapped.opening import open_backbone
 from actune.training.initial import BATCH_NORM_IMAGES
-from actune.training.monitors import KNN_BANK, KNN_MEASUREMENTS, KNN_QUERIES
+from actune.training.monitors import KNN_BANK, KNN_QUERIES, knn_interval
 from actune.workflow.estimating import trials
 from actune.workflow.estimating.sizes import Sizes
 from actune.workflow.planning.flat import flatten
@@ -96,7 +96,7 @@ class Costs:
             seconds = early_epochs * self._try(trials.pretraining_step, method, pretrain, small, sizes.side).seconds
         steps = images // pretrain.batch_size
         seconds = steps * (seconds + (pretrain.epochs - early_epochs) * step.seconds)
-        every = math.ceil(pretrain.epochs / KNN_MEASUREMENTS) if pretrain.knn_every is None else pretrain.knn_every
+        every = knn_interval(pretrain)
         if every and sizes.val:
             seconds += (
                 math.ceil(pretrain.epochs / every)

@@ -1,6 +1,5 @@
 """What `pretrain` loads and saves beside training: the run that it continues, its monitors' images, and snapshots."""
 
-import math
 from pathlib import Path
 
 from torch import nn
@@ -10,7 +9,7 @@ from actune.models.network import Network
 from actune.models.store import load_head, load_network, save_head, save_network
 from actune.training import distributed
 from actune.training.continuing import Finished, load_continuing
-from actune.training.monitors import KNN_MEASUREMENTS, Monitor, snapshots, watch_knn
+from actune.training.monitors import Monitor, knn_interval, snapshots, watch_knn
 from actune.training.settings import PretrainSettings
 from actune.workflow.results.scores import read_curves
 
@@ -31,7 +30,7 @@ def read_finished(folder: Path) -> Finished:
 def make_monitors(dataset: Path, settings: PretrainSettings, earlier_epochs: int, folder: Path) -> list[Monitor]:
     """`folder` is for the snapshots."""
     splits, monitors = open_splits(dataset), []
-    every = math.ceil(settings.epochs / KNN_MEASUREMENTS) if settings.knn_every is None else settings.knn_every
+    every = knn_interval(settings)
     if every and len(splits["val"]) and len(splits["train"].labelled):
         monitors.append(watch_knn(splits["train"], splits["val"], every, earlier_epochs + settings.epochs))
     if settings.snapshot_every and not distributed.rank():
