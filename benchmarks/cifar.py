@@ -5,8 +5,6 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import torch
-
 from actune.data.datasets import cifar10
 from actune.data.datasets.catalogue import choose_splits, write_dataset
 from actune.data.datasets.registry import DATASETS
@@ -14,9 +12,8 @@ from actune.data.download import fetch
 from actune.data.folders.prepare import prepare_folder
 from actune.data.imageset import ImageSet
 from actune.data.settings import DataSettings, DownloadSettings, FolderSettings
-from actune.evaluation.features import apply_frozen, top1
-from actune.evaluation.knn import votes
 from actune.models.network import Network
+from actune.training.monitors import knn_top1
 from benchmarks.measuring import CORES
 
 HELP = "a folder with train/ and test/, or a tar archive of one; without it, CIFAR-10 is downloaded"
@@ -42,6 +39,4 @@ def prepare(source: Path | None, settings: DataSettings, out: Path) -> Path:
 
 
 def knn_score(network: Network, train: ImageSet, queries: ImageSet) -> float:
-    bank, asked = apply_frozen(network, train.images), apply_frozen(network, queries.images)
-    labels = torch.from_numpy(train.labels).to(bank.device)
-    return top1(votes(bank, labels, asked, len(train.classes)).cpu(), torch.from_numpy(queries.labels))
+    return knn_top1(network, train, train.labelled, queries, queries.labelled)

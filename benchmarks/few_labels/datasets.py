@@ -19,9 +19,9 @@ from actune.data.decode import read_square
 from actune.data.featureset import FeatureSet
 from actune.data.folders.finding import find_images
 from actune.data.folders.pictures import side_that_loses_nothing
-from actune.data.imageset import UNLABELLED, StackedImages
+from actune.data.imageset import LARGEST_DEFAULT_SIDE, UNLABELLED, StackedImages
 from actune.data.splits import per_class_sample
-from actune.models.tapped.base import LARGEST_DEFAULT_SIZE, Tapped
+from actune.models.tapped.base import Tapped
 from actune.models.tapped.fetching import fetch_backbone
 from actune.models.tapped.opening import open_backbone
 from actune.procedures.adapt.study import Study, Unlabelled
@@ -77,7 +77,7 @@ class Dataset:
 
     @cached_property
     def images(self) -> StackedImages:
-        side = side_that_loses_nothing([self.files[row] for row in self.train], LARGEST_DEFAULT_SIZE)
+        side = side_that_loses_nothing([self.files[row] for row in self.train], LARGEST_DEFAULT_SIDE)
         return StackedImages(np.stack([read_square(file, side) for file in self.files]))
 
     @cached_property

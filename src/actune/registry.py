@@ -45,9 +45,7 @@ class Registry(Mapping[str, E]):
 
     def register(self, name: str, entry: E) -> None:
         earlier = self._entries.get(name)
-        is_redefined = (
-            earlier and earlier.plugged and entry.plugged and not earlier.plugged.file
-        )  # by a notebook's cell
+        is_redefined = earlier and earlier.plugged and entry.plugged and not earlier.plugged.file  # in a notebook
         if earlier and not is_redefined:
             raise ActuneError(f"The {self.kind} {name!r} is registered twice. Choose another name.")
         self._entries[name] = entry

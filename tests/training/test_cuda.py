@@ -165,4 +165,5 @@ def test_the_procedures_lead_from_images_to_a_winner():
         ("act", "ubgean"): Entrant(lambda: tuned.network, settings),
     }
     outcome = hold_contest(entrants, splits, {})
-    assert outcome.correct_on_test.mean() > 0.5 and len(explore_images(outcome.network, train)["label_next"]) == 100
+    assert (outcome.test_probabilities.argmax(1) == splits["test"].labels).mean() > 0.5
+    assert len(explore_images(outcome.network, train)["label_next"]) == 100

@@ -21,7 +21,7 @@ from helpers import DVC, FINETUNE, ONE_CHAIN, PRETRAIN, build, command, edit_par
 
 
 def stages_of_variants():
-    return sorted(job.stage for job in Workspace().jobs.values() if job.is_variant)
+    return sorted(job.stage for job in Workspace().jobs.values() if job.cell and job.label)
 
 
 def test_points_and_sweeps_share_the_jobs_that_they_have_in_common(configure):

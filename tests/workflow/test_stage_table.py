@@ -32,8 +32,9 @@ def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
         stages = {stage.cmd.split()[-1]: stage for stage in repository.index.graph}
         outputs = {name: Path(stage.outs[0].def_path) for name, stage in stages.items()}
         declared = {name: {Path(path.def_path) for path in stage.deps} for name, stage in stages.items()}
-    assert outputs == {name: job.folder for name, job in jobs.items() if not job.is_variant}
-    declared |= {name: declared["sweep/heads"] for name, job in jobs.items() if job.is_variant}
+    variants = {name for name, job in jobs.items() if job.cell and job.label}
+    assert outputs == {name: job.folder for name, job in jobs.items() if name not in variants}
+    declared |= dict.fromkeys(variants, declared["sweep/heads"])
     declared["sweep/heads"].add(Path(stages["sweep/heads"].outs[1].def_path))
 
     def is_seen(name, folder):

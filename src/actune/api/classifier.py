@@ -146,9 +146,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             )
             describe_model(draft)
             files = sorted(draft.iterdir())
-            if not (folder / "model.json").exists() and (
-                taken := [f.name for f in files if (folder / f.name).exists()]
-            ):
+            taken = [file.name for file in files if (folder / file.name).exists()]
+            if taken and not (folder / "model.json").exists():
                 raise ActuneError(
                     f"{folder} holds no model, and its {taken[0]} would be replaced. Choose another folder."
                 )
@@ -186,9 +185,8 @@ def _as_name(backbone: Any) -> Any:
 def _open(settings: BackboneSettings) -> tuple[str, StoredBackbone]:
     """With a key for its weights and sizes."""
     place = settings.path or fetch_backbone(settings.name).file
-    return digest([hash_model(place), settings.model_dump()]), store_backbone(
-        settings.name, open_backbone(settings, place)
-    )
+    key = digest([hash_model(place), settings.model_dump()])
+    return key, store_backbone(settings.name, open_backbone(settings, place))
 
 
 @cache

@@ -14,8 +14,8 @@ from torch import nn
 
 from actune.api.images import to_squares
 from actune.api.registering import plugged_architecture, plugged_method
-from actune.data.given import as_sequence, to_numbers
-from actune.data.imageset import UNLABELLED, ImageSet, temporary_array
+from actune.data.given import as_sequence, number_splits
+from actune.data.imageset import ImageSet, temporary_array
 from actune.data.settings import CacheSettings, DownloadSettings, Side, ViewSettings
 from actune.devices import choose_device
 from actune.errors import ActuneError
@@ -32,7 +32,7 @@ from actune.procedures.pairs import render_pairs
 from actune.registry import Entry, Plugged, Registry
 from actune.schema import Natural, Settings, as_in_yaml, validate
 from actune.training.settings import PretrainSettings
-from actune.workflow.planning.feasibility import check_pretraining
+from actune.workflow.planning.feasibility import check_pretraining, reads_pair_cache
 from actune.workflow.planning.resolve import merge
 from actune.workflow.results.manifests import read_manifest
 
@@ -66,10 +66,10 @@ def pretrain(images: Any, method: Any = "act", **settings: Any) -> nn.Module:
             settings["encoder"] = {"architecture": settings["encoder"]}
         entry = METHODS[METHODS.known(method)]
         chosen = validate(PretrainSettings, merge(entry.recipe, settings))
-        loss = validate(entry.schema, chosen.loss, "loss")
+        validate(entry.schema, chosen.loss, "loss")
         check_pretraining(method, entry, chosen, CacheSettings(views=chosen.views))
         squares, device = to_squares(as_sequence(images), run.image_size), choose_device(run.device)
-        needs_pairs = chosen.view_source == "cached" or loss.reads_pairs
+        needs_pairs = reads_pair_cache(entry, chosen)
         rounds = [_pairs(squares.images, run.augmentation, chosen.views, run)] if needs_pairs else []
         weights = chosen.encoder.weights_file
         if name := chosen.encoder.public_weights:
@@ -131,22 +131,18 @@ def _split(settings: dict[str, Any]) -> tuple[RunSettings, dict[str, Any]]:
 
 
 def _as_splits(train: Any, test: Any, side: int | None, window: Any) -> dict[str, ImageSet]:
-    splits: dict[str, ImageSet] = {}
-    classes: list[str] = []
+    images, given = {}, {}
     for name, pair in {"train": train, "test": test}.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ActuneError(f"{name} should be a pair: (images, labels).")
-        images = as_sequence(pair[0])
-        labels, names = to_numbers(pair[1], len(images), f"labels in {name}")
-        classes = classes or list(map(str, names))
-        if strangers := set(map(str, names)) - set(classes):
-            raise ActuneError(f"The class {min(strangers)!r} is in test, but unknown to training.")
-        if not len(names):
-            raise ActuneError(f"No image of {name} has a label.")
-        squares = to_squares(images, side, window)
+        images[name] = as_sequence(pair[0])
+        given[name] = pair[1], len(images[name])
+    classes, labels = number_splits(given)
+    splits = {}
+    for name in images:
+        squares = to_squares(images[name], side, window)
         side, window = squares.images.shape[1], squares.window
-        numbers = np.array([*(classes.index(str(each)) for each in names), UNLABELLED])
-        splits[name] = ImageSet(squares.images, numbers[labels], classes)
+        splits[name] = ImageSet(squares.images, labels[name], classes)
     return splits | {"val": ImageSet(splits["test"].images[:0], splits["test"].labels[:0], classes)}
 
 

@@ -10,11 +10,9 @@ import torch
 from actune.data.decode import to_square
 from actune.data.folders.pictures import Identity, identify
 from actune.data.given import as_picture, longest_side
-from actune.data.imageset import temporary_array
+from actune.data.imageset import LARGEST_DEFAULT_SIDE, SMALLEST_SIDE, temporary_array
 from actune.data.intensity import Window, choose_window
 from actune.errors import ActuneError
-
-SMALLEST_SIDE, LARGEST_SIDE = 8, 224
 
 
 class Squares(NamedTuple):
@@ -47,6 +45,6 @@ def to_squares(images: Sequence[Any], side: int | None = None, window: Window | 
 def _side_that_loses_nothing(images: Sequence[Any]) -> int:
     side = SMALLEST_SIDE
     for number, image in enumerate(images):
-        if (side := max(side, longest_side(image, number))) >= LARGEST_SIDE:
-            return LARGEST_SIDE
+        if (side := max(side, longest_side(image, number))) >= LARGEST_DEFAULT_SIDE:
+            return LARGEST_DEFAULT_SIDE
     return side

@@ -1,7 +1,7 @@
 """Labels and images as a program hands them over: paths, the bytes of files, Pillow's images or arrays."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,3 +72,17 @@ def to_numbers(values: Any, count: int, what: str) -> tuple[np.ndarray, np.ndarr
         raise ActuneError(f"The {what} should be all text, or all numbers.") from None
     numbers = {value: number for number, value in enumerate(distinct)}
     return np.array([numbers.get(value, UNLABELLED) for value in values], np.int64), np.array(distinct)
+
+
+def number_splits(splits: Mapping[str, tuple[Any, int]]) -> tuple[list[str], dict[str, np.ndarray]]:
+    """The classes of `train`, and each split's labels as places among them. A split is its labels and its length."""
+    numbered = {split: to_numbers(labels, count, f"labels in {split}") for split, (labels, count) in splits.items()}
+    classes, found = list(map(str, numbered["train"][1])), {}
+    for split, (labels, names) in numbered.items():
+        if not len(names):
+            raise ActuneError(f"No image of {split} has a label.")
+        if strangers := set(map(str, names)) - set(classes):
+            raise ActuneError(f"The class {min(strangers)!r} is in {split}, but unknown to training.")
+        places = np.array([*(classes.index(str(name)) for name in names), UNLABELLED])
+        found[split] = places[labels]
+    return classes, found

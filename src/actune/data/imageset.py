@@ -18,6 +18,7 @@ FORMAT = 1
 SPLITS = ("train", "val", "test")
 ASIDE = "aside"  # a further split, if there are any: the unlabelled images of groups that are held out
 UNLABELLED = -1
+SMALLEST_SIDE, LARGEST_DEFAULT_SIDE = 8, 224
 
 
 @dataclass(frozen=True)

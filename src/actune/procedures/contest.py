@@ -43,7 +43,6 @@ class Outcome:
     network: Network
     standings: Standings
     test_probabilities: np.ndarray  # from before any refit
-    correct_on_test: np.ndarray
     refit_labels: int | None
 
 
@@ -87,7 +86,7 @@ def hold_contest(
                 checkpoint=checkpoint,
                 on_epoch=on_epoch,
             ).network
-    return Outcome(network, standings, probabilities, probabilities.argmax(1) == test.labels, refit_labels)
+    return Outcome(network, standings, probabilities, refit_labels)
 
 
 def _judge(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 from actune.data.imageset import ImageSet
@@ -54,6 +55,14 @@ def knn_interval(settings: PretrainSettings) -> int:
     return math.ceil(settings.epochs / KNN_MEASUREMENTS) if settings.knn_every is None else settings.knn_every
 
 
+def knn_top1(network: Network, train: ImageSet, bank: np.ndarray, asked: ImageSet, queries: np.ndarray) -> float:
+    """5-NN accuracy on the rows `queries` of `asked`, among the rows `bank` of `train`."""
+    known = apply_frozen(network, train.images, bank)
+    labels = torch.from_numpy(train.labels[bank]).to(known.device)
+    counted = votes(known, labels, apply_frozen(network, asked.images, queries), len(train.classes))
+    return top1(counted.cpu(), torch.from_numpy(asked.labels[queries]))
+
+
 def watch_knn(train: ImageSet, val: ImageSet, every: int, last: int) -> Monitor:
     """5-NN accuracy on validation images, after each `every` epochs and after the `last`."""
     bank = train.labelled[stratified_sample(train.labels[train.labelled], KNN_BANK, 0)]
@@ -63,11 +72,7 @@ def watch_knn(train: ImageSet, val: ImageSet, every: int, last: int) -> Monitor:
         if epoch % every and epoch != last:
             return {}
         assert isinstance(objective, Pretraining)
-        known, asked = (
-            apply_frozen(objective.network, split.images, rows) for split, rows in ((train, bank), (val, queries))
-        )
-        counted = votes(known, torch.from_numpy(train.labels[bank]).to(known.device), asked, len(train.classes))
-        return {"val_knn_top1": top1(counted.cpu(), torch.from_numpy(val.labels[queries]))}
+        return {"val_knn_top1": knn_top1(objective.network, train, bank, val, queries)}
 
     return watch
 

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from actune.data.datasets.catalogue import Catalogue, Listing
-from actune.data.given import as_picture, as_sequence, to_numbers
-from actune.data.imageset import SPLITS, UNLABELLED
+from actune.data.given import as_picture, as_sequence, number_splits
+from actune.data.imageset import LARGEST_DEFAULT_SIDE, SMALLEST_SIDE, SPLITS, UNLABELLED
 from actune.errors import ActuneError
-
-LARGEST_SIDE = 224
 
 
 def read(own: Callable[[], Any], folder: Path) -> Catalogue:
@@ -23,19 +21,15 @@ def read(own: Callable[[], Any], folder: Path) -> Catalogue:
             'and perhaps "val".'
         )
     images = {split: as_sequence(pair[0]) for split, pair in given.items()}
-    numbered = {split: to_numbers(pair[1], len(images[split]), f"labels in {split}") for split, pair in given.items()}
-    classes = list(map(str, numbered["train"][1]))
+    classes, numbered = number_splits({split: (pair[1], len(images[split])) for split, pair in given.items()})
     splits: dict[str, Listing] = {}
-    for split, (labels, names) in numbered.items():
-        if strangers := set(map(str, names)) - set(classes):
-            raise ActuneError(f"The class {min(strangers)!r} is in {split}, but unknown to training.")
+    for split, labels in numbered.items():
         if split != "train" and UNLABELLED in labels:
             raise ActuneError(f"Only the images of train may lack a label, and one of {split} does.")
-        numbers = np.array([*(classes.index(str(name)) for name in names), UNLABELLED])
-        splits[split] = [((split, row), int(label)) for row, label in enumerate(numbers[labels])]
+        splits[split] = [((split, row), int(label)) for row, label in enumerate(labels)]
 
     def picture(key: tuple[str, int]) -> np.ndarray:
         return np.asarray(as_picture(images[key[0]][key[1]], key[1]).rgb())
 
-    side = max(8, min(LARGEST_SIDE, *picture(("train", 0)).shape[:2]))
+    side = max(SMALLEST_SIDE, min(LARGEST_DEFAULT_SIDE, *picture(("train", 0)).shape[:2]))
     return Catalogue(classes, splits, lambda keys: ((key, picture(key)) for key in keys), side)

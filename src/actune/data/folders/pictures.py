@@ -10,6 +10,7 @@ import numpy as np
 
 from actune.data.blobs import BlobCache
 from actune.data.decode import Picture, decode, read_bytes, read_square, stated_size, to_square
+from actune.data.imageset import SMALLEST_SIDE
 from actune.data.intensity import Window, usual_range
 from actune.errors import ActuneError
 
@@ -75,7 +76,7 @@ def _digest(pixels: np.ndarray) -> str:
 
 def side_that_loses_nothing(files: Iterable[Path], limit: int) -> int:
     """The longest side of any of the images, up to `limit`. Only their headers are read."""
-    side = 8
+    side = SMALLEST_SIDE
     for file in files:
         side = max([side, *stated_size(file)])
         if side >= limit:

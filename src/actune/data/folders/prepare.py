@@ -20,13 +20,12 @@ from actune.data.folders.pictures import Pictures
 from actune.data.folders.saved_splits import saved_draw
 from actune.data.folders.survey import Survey, survey_folder
 from actune.data.folders.table import FileTable, encode
-from actune.data.imageset import ASIDE, UNLABELLED, create_split, describe
+from actune.data.imageset import ASIDE, LARGEST_DEFAULT_SIDE, UNLABELLED, create_split, describe
 from actune.data.settings import DataSettings, FolderSettings
 from actune.data.splits import stratified_sample
 from actune.errors import ActuneError
 from actune.progress import log
 
-LARGEST_DEFAULT_SIDE = 224
 MEMBERS = {
     "train": f"split IN ('train', '{POOL}')",
     "val": "split = 'val' AND label IS NOT NULL",

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from actune.data.featureset import Part
+from actune.data.imageset import LARGEST_DEFAULT_SIDE
 from actune.data.views.pixels import resampling_matrix
 from actune.errors import ActuneError
 from actune.models.settings import BackboneSettings
 
-LARGEST_DEFAULT_SIZE = 224
 CONVOLUTIONAL_STRIDE = 32
 FEWEST_BLOCKS_OF_A_TRANSFORMER = 8
 
@@ -78,7 +78,7 @@ class Tapped(nn.Module):
     def choose_sizes(self, settings: BackboneSettings) -> None:
         """Sets `size` and `view_size` to ones at which it sees every pixel, and `parts`."""
         native = self.preprocessing.size
-        self.size = self._valid_size(settings, "size", [min(native, LARGEST_DEFAULT_SIZE), native])
+        self.size = self._valid_size(settings, "size", [min(native, LARGEST_DEFAULT_SIDE), native])
         self.view_size = self._valid_size(settings, "view_size", [self.size // 2, self.size])
         with torch.no_grad():
             *early, last = self.depths(self._blank(self.view_size))

@@ -124,9 +124,8 @@ def _on_test(study: Study, splits: Splits, scale: float) -> tuple[Judged, int]:
     labels, groups = splits.labels.only(splits.train, splits.val), Validation(study, splits.labels).groups
     has_twin = np.isin(groups[splits.test], groups[labels.rows])
     rows = splits.test if splits.own_test else splits.test[~has_twin]
-    logits = scale * study.logits(labels.values, len(splits.classes), rows) + study.log_shares(
-        labels.values, splits.classes
-    )
+    shift = study.log_shares(labels.values, splits.classes)
+    logits = scale * study.logits(labels.values, len(splits.classes), rows) + shift
     judged = judged_on_test(rows, softmax(logits, 1), splits.labels.values[rows], groups[rows], splits.own_test)
     return judged, int(has_twin.sum())
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from actune.data.settings import FolderSettings
+from actune.data.views.kinds import KINDS
 from actune.losses.registry import METHODS
 from actune.models.settings import EncoderSettings
 from actune.models.tapped.opening import open_backbone
@@ -23,7 +24,6 @@ from actune.workflow.results.pinned_weights import fetch_pinned_backbone
 
 T = TypeVar("T")
 TUNING_COST = 8  # of an image in an epoch, in forward passes: two views, forwards and backwards
-VIEWS_OF_FEATURES = 3
 
 
 @dataclass(frozen=True)
@@ -147,9 +147,9 @@ class Costs:
         viewed, seconds, weights, width = min(sizes.images, features.view_images), 0.0, 0, 0
         for settings in backbones:
             clean, view, its_weights, its_width = self._try(_backbone, settings, features.precision)
-            seconds += sizes.images * clean + VIEWS_OF_FEATURES * viewed * view
+            seconds += sizes.images * clean + len(KINDS) * viewed * view
             weights, width = weights + its_weights, width + its_width
-        stored = 2 * width * (sizes.images + VIEWS_OF_FEATURES * viewed)
+        stored = 2 * width * (sizes.images + len(KINDS) * viewed)
         return Cost(seconds, weights + stored, weights + 2 * stored)  # once as the result, and once in the cache
 
     def _tune(self, job: Job, sizes: Sizes, tune: Any, features: Any, **_: Any) -> Cost | None:

@@ -6,11 +6,11 @@ from pathlib import Path
 from actune.data.datasets.registry import DATASETS
 from actune.data.folders.finding import walk_images
 from actune.data.folders.pictures import side_that_loses_nothing
-from actune.data.imageset import open_splits
+from actune.data.imageset import LARGEST_DEFAULT_SIDE, open_splits
 from actune.data.settings import FolderSettings
 from actune.workflow.planning.job import Job
 
-UNKNOWN_CLASSES, LARGEST_SIDE = 10, 224
+UNKNOWN_CLASSES = 10
 MEASURED = 100  # of a user's images, for their size
 
 
@@ -46,7 +46,7 @@ def sizes_of(prepare: Job, is_current: bool) -> Sizes | None:
         folder = Path(source.images).expanduser()
         files = [folder / name for name in walk_images(folder)]
         test = round(len(files) * source.test_share)
-        side = side_that_loses_nothing(files[:: max(1, len(files) // MEASURED)], LARGEST_SIDE)
+        side = side_that_loses_nothing(files[:: max(1, len(files) // MEASURED)], LARGEST_DEFAULT_SIDE)
         count, classes = len(files) - test, UNKNOWN_CLASSES
     elif published := DATASETS[prepare.dataset].sizes:
         count, test, classes, side = published

@@ -42,11 +42,14 @@ def _check_heads(method: Method, settings: PretrainSettings) -> None:
         raise ActuneError("it has no predictor, so it takes neither predictor_dim nor teacher_momentum.")
 
 
+def reads_pair_cache(method: Method, settings: PretrainSettings) -> bool:
+    return settings.view_source == "cached" or method.schema(**settings.loss).reads_pairs
+
+
 def _check_views(method: Method, settings: PretrainSettings, cache: CacheSettings) -> None:
-    cached = settings.view_source == "cached"
-    if (cached or method.schema(**settings.loss).reads_pairs) and not cache.rounds:
+    if reads_pair_cache(method, settings) and not cache.rounds:
         raise ActuneError("its views or its loss read the pair cache, so cache.rounds must be at least 1.")
-    if cached and settings.views > cache.views:
+    if settings.view_source == "cached" and settings.views > cache.views:
         raise ActuneError(
             f"it trains on {settings.views} cached views, so cache.views must be at least {settings.views}."
         )

@@ -45,10 +45,6 @@ class Job:
         return self.cell.dataset
 
     @property
-    def is_variant(self) -> bool:
-        return bool(self.cell and self.label)
-
-    @property
     def entries(self) -> dict[str, Entry]:
         return {} if self.skipped else STAGES.select(self.stage) | self.uses
 

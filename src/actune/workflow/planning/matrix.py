@@ -16,7 +16,7 @@ from actune.models.backbones.registry import ARCHITECTURES
 from actune.models.settings import model_files
 from actune.registry import Entry
 from actune.training.objectives.registry import OBJECTIVES
-from actune.workflow.planning.feasibility import check_pretraining
+from actune.workflow.planning.feasibility import check_pretraining, reads_pair_cache
 from actune.workflow.planning.job import Input, Job
 from actune.workflow.planning.params import Params
 from actune.workflow.planning.places import SPLITS, TEMPLATE, page_table
@@ -124,7 +124,7 @@ def _pretrain(params: Params, cell: Cell) -> Job:
         return _borrow(params, cell, str(settings.source))
     method, encoder = METHODS[base], settings.encoder
     check_pretraining(cell.method, method, settings, section(params, "cache", Cell(cell.dataset)))
-    reads_pairs = settings.view_source == "cached" or method.schema(**settings.loss).reads_pairs
+    reads_pairs = reads_pair_cache(method, settings)
     views = section(params, "views", Cell(cell.dataset))
     inputs = {
         "images": Input(f"prepare/{cell.dataset}", "train-images.npy"),
@@ -155,11 +155,8 @@ def _continued(params: Params, cell: Cell, name: str) -> Input:
     if name not in params.methods:
         raise ActuneError(f"pretrain.continues must be listed in `methods`: {unknown('method', name, params.methods)}")
     earlier = replace(cell, method=name)
-    is_trained_here = METHODS[base_method(params, name)].trains and pretrain_settings(params, earlier).source in (
-        None,
-        cell.dataset,
-    )
-    if not is_trained_here or skipped(params, "pretrain", earlier):
+    is_borrowed = pretrain_settings(params, earlier).source not in (None, cell.dataset)
+    if is_borrowed or not METHODS[base_method(params, name)].trains or skipped(params, "pretrain", earlier):
         raise ActuneError(f"pretrain.continues: {cell} needs {earlier}, which is skipped, untrained or borrowed.")
     return Input(f"pretrain/{earlier}", "model.* head.* continuing.*")
 

@@ -101,12 +101,8 @@ def load_workspaces_plugins() -> None:
         values = _read_yaml(Path("params.yaml"))
     except (ActuneError, OSError):
         return
-    if isinstance(values, dict) and values.keys() >= {
-        "plugins",
-        "datasets",
-        "methods",
-        "seeds",
-    }:  # others have such a file too
+    # Other tools have a params.yaml too.
+    if isinstance(values, dict) and values.keys() >= {"plugins", "datasets", "methods", "seeds"}:
         _load_plugins(values)
 
 

@@ -17,7 +17,6 @@ from actune.workflow.execution.runner import available_cores
 if TYPE_CHECKING:
     from actune.models.tapped.base import Tapped
 
-LARGEST_SIDE = 224  # unless a backbone is given a larger size
 VAL_SHARE = 0.2
 MINUTES_WITH_A_GPU = 10
 MOST_EPOCHS_OF_TUNING = 30
@@ -74,6 +73,7 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
 
 
 def _plan_tuning(params: Any, backbones: "list[Tapped]", images: int, viewed: int, minutes: float, say: Say) -> None:
+    from actune.data.views.kinds import KINDS
     from actune.devices import choose_device, has_fast_bfloat16
     from actune.workflow.estimating.costs import TUNING_COST
     from actune.workflow.estimating.trials import backbone_pass
@@ -82,7 +82,7 @@ def _plan_tuning(params: Any, backbones: "list[Tapped]", images: int, viewed: in
     seconds = [
         [backbone_pass(each, size, "auto", device) for size in (each.size, each.view_size)] for each in backbones
     ]
-    encoding = [images * clean + 3 * viewed * view for clean, view in seconds]
+    encoding = [images * clean + len(KINDS) * viewed * view for clean, view in seconds]
     left = 60 * (minutes - 1) - sum(encoding) - encoding[0]  # a minute goes to the other stages
     epochs = min(MOST_EPOCHS_OF_TUNING, math.floor(left / (TUNING_COST * viewed * seconds[0][0 if on_gpu else 1])))
     if epochs < 1:

@@ -13,6 +13,7 @@ from actune.data.blobs import BlobCache
 from actune.data.folders.finding import walk_images
 from actune.data.folders.pictures import Pictures, side_that_loses_nothing
 from actune.data.folders.survey import Survey
+from actune.data.imageset import LARGEST_DEFAULT_SIDE
 from actune.data.settings import FolderSettings
 from actune.errors import ActuneError
 from actune.workflow.planning.places import TEMPLATE, cache_file
@@ -69,7 +70,7 @@ def params_for(
 
 def _side(images: Path, from_scratch: bool) -> int:
     """It depends on the images' own size, and never on their number."""
-    least, most = autoconfig.SIDES_FROM_SCRATCH if from_scratch else (0, autoconfig.LARGEST_SIDE)
+    least, most = autoconfig.SIDES_FROM_SCRATCH if from_scratch else (0, LARGEST_DEFAULT_SIDE)
     return max(least, side_that_loses_nothing((images / name for name in walk_images(images)), most))
 
 
