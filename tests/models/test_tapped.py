@@ -13,7 +13,8 @@ import actune
 from actune.errors import ActuneError
 from actune.models.adapted import Branches, Head
 from actune.models.adapted_store import save_adapted, store_backbone
-from actune.models.settings import BackboneSettings
+from actune.models.network import Network
+from actune.models.settings import BackboneSettings, EncoderSettings
 from actune.models.store import save_network
 from actune.models.tapped.fetching import fetch_backbone
 from actune.models.tapped.opening import open_backbone
@@ -93,6 +94,14 @@ def test_combined_backbones_keep_their_sizes_and_outputs_in_the_model_and_in_onn
 
 
 @torch.no_grad()
+def test_an_encoder_of_ours_keeps_its_own_normalisation_as_a_backbone(tmp_path):
+    settings = EncoderSettings(architecture="small", width=2, mean=[0.1, 0.2, 0.3], std=[0.9, 0.8, 0.7])
+    encoder, images = Network(settings, 16).eval(), torch.rand(2, 3, 16, 16)
+    save_network(encoder, tmp_path)
+    backbone = store_backbone("act", opened(tmp_path)).build()
+    torch.testing.assert_close(backbone(images)[:, -encoder.width :], encoder(images))
+
+
 def test_a_kept_onnx_graph_is_not_used_for_other_weights(tmp_path):
     backbone = opened(save_timm_file(tmp_path), size=32)
     images, kept = torch.rand(2, 3, 40, 40), tmp_path / "kept.npz"

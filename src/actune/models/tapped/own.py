@@ -16,9 +16,10 @@ class Own(Tapped):
     library = "actune"
 
     def __init__(self, encoder: Network) -> None:
-        backbone, size = encoder.backbone, encoder.input_size
-        super().__init__(backbone, Preprocessing(backbone.pixel_mean, backbone.pixel_std, size, stride=size))
-        self.encoder_settings = encoder.settings
+        backbone, settings, size = encoder.backbone, encoder.settings, encoder.input_size
+        mean, std = settings.mean or backbone.pixel_mean, settings.std or backbone.pixel_std
+        super().__init__(backbone, Preprocessing(mean, std, size, stride=size))
+        self.encoder_settings = settings
 
     @classmethod
     def restore(cls, description: dict[str, Any], weights: dict[str, Tensor], preprocessing: Preprocessing) -> Self:
