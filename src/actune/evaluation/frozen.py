@@ -63,9 +63,9 @@ def score_encoder(features: dict[str, Features], classes: int, settings: Evaluat
                 scores = PROTOCOLS[protocol].load()(train, torch.from_numpy(draws), queries, classes, settings)
                 parts = scores.split([len(split) for split in held_out.values()], dim=1)
                 for (name, split), part in zip(held_out.items(), parts, strict=True):
-                    metrics = {ACCURACY[name]: top1} | (
-                        {ACCURACY[name].replace("1", "5"): top5} if settings.top5 else {}
-                    )
+                    metrics = {ACCURACY[name]: top1}
+                    if settings.top5:
+                        metrics[ACCURACY[name].replace("1", "5")] = top5
                     rows += [
                         Row(protocol, metric, score(drawn, split.labels), shots, draw if shots else None)
                         for metric, score in metrics.items()

@@ -26,9 +26,8 @@ class Advice:
     order: list[int] = field(default_factory=list)  # rows, the most useful first
     guesses: dict[int, str] = field(default_factory=dict)
     estimate: Estimate | None = None
-    suspects: dict[int, str] = field(
-        default_factory=dict
-    )  # the likeliest first, each with the class that it looks like
+    # The likeliest first, each with the class that it looks like.
+    suspects: dict[int, str] = field(default_factory=dict)
     fitted_to: PageTable | None = None
     failure: str = ""
 

@@ -21,7 +21,6 @@ class UbgeanLoss(nn.Module):
                 f"not {tuple(logits.shape)} and {tuple(labels.shape)}."
             )
         probabilities, is_labelled = logits.softmax(-1), labels >= 0
-        label_term = (
-            label_distance(probabilities[0], labels.clamp(min=0)) * is_labelled
-        ).sum() / is_labelled.sum().clamp(min=1)
+        distances = label_distance(probabilities[0], labels.clamp(min=0)) * is_labelled
+        label_term = distances.sum() / is_labelled.sum().clamp(min=1)
         return label_term + self.beta * view_distance(probabilities[1:], probabilities[0]).mean()

@@ -69,12 +69,10 @@ class BackboneSettings(Settings):
         path = Path(self.name).expanduser()
         if not (self.name.startswith(("/", ".", "~")) or self.name.endswith(WEIGHT_FILE_SUFFIXES)):
             return None
-        is_described = (
-            any(path.with_name(name).exists() for name in ("config.json", "model.json")) if path.is_file() else False
-        )
-        return (
-            path.parent if is_described and path.stem in ("model", "pytorch_model") and not self.architecture else path
-        )
+        is_weights = path.is_file() and path.stem in ("model", "pytorch_model") and not self.architecture
+        if is_weights and any(path.with_name(name).exists() for name in ("config.json", "model.json")):
+            return path.parent
+        return path
 
 
 def model_files(place: Path) -> list[Path]:

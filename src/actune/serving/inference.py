@@ -67,7 +67,6 @@ def run_in_batches(
 
 def run_on_all(network: Model, images: Sequence[Any]) -> Outputs:
     """For callers who count on one row out for each image in."""
-
     if not len(images):
         raise ActuneError("There are no images.")
     batches = [outputs for _, outputs in run_in_batches(network, images)]

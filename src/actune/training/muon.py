@@ -1,4 +1,8 @@
-"""Muon (Jordan et al., 2024): momentum, orthogonalised for each weight matrix. torch's own takes no convolutions."""
+"""Muon (Jordan et al., 2024): momentum, orthogonalised for each weight matrix.
+
+torch's own takes no convolutions. timm's makes the same update, but always in bfloat16, which takes ten times as long
+on a processor without instructions for it.
+"""
 
 from typing import Any
 

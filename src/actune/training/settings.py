@@ -101,9 +101,8 @@ class FinetuneSettings(FitSettings):
     # Draws of views, and test images, for measuring the terms of UBGEAN's bound.
     bound_draws: AtLeastTwo = 20
     bound_images: Natural = 1000
-    options: Annotated[dict[ObjectiveName, dict[str, Any]], Added(meant={})] = Field(
-        default_factory=dict
-    )  # of plug-ins
+    # Of plug-ins.
+    options: Annotated[dict[ObjectiveName, dict[str, Any]], Added(meant={})] = Field(default_factory=dict)
 
     def for_objective(self, name: str) -> "FinetuneSettings":
         """Without what concerns the others, so that adding one leaves this one current."""
