@@ -102,6 +102,7 @@ def test_an_encoder_of_ours_keeps_its_own_normalisation_as_a_backbone(tmp_path):
     torch.testing.assert_close(backbone(images)[:, -encoder.width :], encoder(images))
 
 
+@torch.no_grad()
 def test_a_kept_onnx_graph_is_not_used_for_other_weights(tmp_path):
     backbone = opened(save_timm_file(tmp_path), size=32)
     images, kept = torch.rand(2, 3, 40, 40), tmp_path / "kept.npz"
