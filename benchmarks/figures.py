@@ -3,6 +3,7 @@
 `python -m benchmarks.figures [FILE]` adds the tables in FILE, which another machine measured, and rewrites the page.
 """
 
+import fnmatch
 import json
 import re
 import sys
@@ -14,7 +15,7 @@ from actune.atomic import write_text
 FORMAT = 1
 DOCS = Path(__file__).parents[1] / "docs"
 FIGURES, PAGE = DOCS / "figures.json", DOCS / "performance.md"
-GENERATED = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+GENERATED = re.compile(r"(<!-- figures: ([\w*-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 Table = dict[str, Any]  # hardware, header and rows
 
 
@@ -33,7 +34,12 @@ def markdown(table: Table) -> str:
 
 
 def fill_in(page: str, tables: dict[str, Table]) -> str:
-    return GENERATED.sub(lambda place: place[1] + markdown(tables[place[2]]) + place[3], page)
+    """A place named like `gpu-*` takes every table that fits."""
+
+    def filled(place: re.Match[str]) -> str:
+        return place[1] + "\n".join(markdown(tables[name]) for name in fnmatch.filter(tables, place[2])) + place[3]
+
+    return GENERATED.sub(filled, page)
 
 
 def update_manual(tables: dict[str, Table]) -> None:

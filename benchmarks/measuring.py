@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -108,11 +109,11 @@ def noise_images(count: int, side: int) -> np.ndarray:
 
 
 def hardware() -> str:
-    names = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
+    """With the processor's family, since a virtual machine's name for it leaves the generation out."""
+    cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    name = f"{cpu['model name']} (family {cpu['cpu family']})" if "cpu family" in cpu else os.uname().machine
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    return (
-        f"{CORES} cores of {names[0].split(': ')[1] if names else os.uname().machine}{gpu}; torch {torch.__version__}"
-    )
+    return f"{CORES} cores of {name}{gpu}; torch {torch.__version__}"
 
 
 def table(header: list[str], rows: list[list[str]]) -> Table:

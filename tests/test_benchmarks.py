@@ -9,6 +9,7 @@ import torch
 import actune
 from benchmarks.conventional import act_loss
 from benchmarks.figures import FIGURES, GENERATED, PAGE, fill_in, read_tables
+from benchmarks.gpu.__main__ import PARTS
 
 from backbones import save_transformer
 from helpers import REPOSITORY, command
@@ -57,4 +58,11 @@ def test_the_gpu_command_rehearses_and_resumes_without_the_engines(tmp_path):
 def test_the_manuals_tables_are_those_of_the_file_of_figures():
     page, tables = PAGE.read_text(encoding="utf-8"), read_tables(FIGURES)
     assert fill_in(page, tables) == page
-    assert sorted(place[2] for place in GENERATED.finditer(page)) == sorted(tables)
+    places = [place[2] for place in GENERATED.finditer(page) if place[2] != "gpu-*"]
+    assert sorted(places) == sorted(name for name in tables if not name.startswith("gpu-"))
+
+
+def test_the_manual_has_a_place_for_every_table_from_a_gpu():
+    measured = {f"gpu-{part}": {"hardware": f"a GPU, for {part}", "header": ["x"], "rows": []} for part in PARTS}
+    page = fill_in(PAGE.read_text(encoding="utf-8"), read_tables(FIGURES) | measured)
+    assert all(f"Measured on a GPU, for {part}." in page for part in PARTS)
