@@ -86,7 +86,7 @@ def _trace(module: nn.Module, images: Tensor, output: str) -> Traced:
             (images[[0, -1]],),  # with one image, the batch size would be fixed
             input_names=["images"],
             output_names=[output],
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            dynamic_shapes=({0: "batch"},),  # with a Dim, torch 2.9 refuses timm's transformers
             dynamo=True,
             verbose=False,
         )
