@@ -20,7 +20,7 @@ from actune.data.folders.pictures import Pictures
 from actune.data.folders.saved_splits import saved_draw
 from actune.data.folders.survey import Survey, survey_folder
 from actune.data.folders.table import FileTable, encode
-from actune.data.imageset import ASIDE, LARGEST_DEFAULT_SIDE, UNLABELLED, create_split, describe
+from actune.data.imageset import ASIDE, LARGEST_DEFAULT_SIDE, SMALLEST_SIDE, UNLABELLED, create_split, describe
 from actune.data.settings import DataSettings, FolderSettings
 from actune.data.splits import stratified_sample
 from actune.errors import ActuneError
@@ -117,7 +117,7 @@ def typical_side(root: Path, files: FileTable) -> int:
             sides.append(min(read_image(root / path).shape[:2]))
         except ActuneError:  # the survey reports it
             continue
-    return max(8, int(np.median(sides or [0])))
+    return max(SMALLEST_SIDE, int(np.median(sides or [0])))
 
 
 def _report_problems(survey: Survey, folder: FolderSettings) -> None:
