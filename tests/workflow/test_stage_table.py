@@ -113,3 +113,8 @@ def test_the_rules_dvc_and_the_slurm_profile_have_the_tables_stages():
         lists = {"${adapt}": ("dataset",), "${sweeps}": ("sweep",), "${theory}": ("study",)}
         axes = lists.get(DVC_STAGES[name].get("foreach"), tuple(DVC_STAGES[name].get("matrix", ())))
         assert axes == stage.axes
+
+
+def test_the_slurm_profile_holds_every_job_to_one_node():
+    slurm = YAML(typ="safe").load(REPOSITORY / "profiles/slurm/config.yaml")
+    assert {(slurm["default-resources"] | rule)["nodes"] for rule in slurm["set-resources"].values()} == {1}
