@@ -15,7 +15,7 @@ from torch import nn
 from actune.api.images import to_squares
 from actune.api.registering import plugged_architecture, plugged_method
 from actune.data.given import as_sequence, number_splits
-from actune.data.imageset import ImageSet, temporary_array
+from actune.data.imageset import UNLABELLED, ImageSet, temporary_array
 from actune.data.settings import CacheSettings, DownloadSettings, Side, ViewSettings
 from actune.devices import choose_device
 from actune.errors import ActuneError
@@ -140,6 +140,8 @@ def _as_splits(train: Any, test: Any, side: int | None, window: Any) -> dict[str
     classes, labels = number_splits(given)
     splits = {}
     for name in images:
+        if (labels[name] == UNLABELLED).all():
+            raise ActuneError(f"No image of {name} has a label.")
         squares = to_squares(images[name], side, window)
         side, window = squares.images.shape[1], squares.window
         splits[name] = ImageSet(squares.images, labels[name], classes)

@@ -79,8 +79,6 @@ def number_splits(splits: Mapping[str, tuple[Any, int]]) -> tuple[list[str], dic
     numbered = {split: to_numbers(labels, count, f"labels in {split}") for split, (labels, count) in splits.items()}
     classes, found = list(map(str, numbered["train"][1])), {}
     for split, (labels, names) in numbered.items():
-        if not len(names):
-            raise ActuneError(f"No image of {split} has a label.")
         if strangers := set(map(str, names)) - set(classes):
             raise ActuneError(f"The class {min(strangers)!r} is in {split}, but unknown to training.")
         places = np.array([*(classes.index(str(name)) for name in names), UNLABELLED])
