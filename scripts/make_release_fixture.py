@@ -1,10 +1,10 @@
-"""Stores three small workspaces as the installed actune makes them, for every later version to open.
+"""Stores four small workspaces as the installed actune makes them, for every later version to open.
 
 Run it once for each release, with that release installed from its wheel:
 
     python scripts/make_release_fixture.py tests/fixtures/release-N.tar.xz
 
-It uses the commands alone, so that it works with any release.
+It uses the commands and the labelling page alone, as a user would.
 """
 
 import os
@@ -17,14 +17,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+import requests
+import transformers
 from PIL import Image
 
 BIN = Path(sys.executable).parent
 SNAKEMAKE = [BIN / "snakemake", "--cores", "8", "all"]
+SMOKE = ("--preset", "smoke")
 # Large, or particular to this machine. The tests put the embedded dataset back.
 LEFT_OUT = (
     *(".git", ".snakemake", ".dvc/cache", ".dvc/tmp", "logs", "mlruns", "mlflow.db"),
-    *(".actune/locks", ".actune/hashes*", "data/downloads/fashion-mini/*.gz"),
+    *(".actune/locks", ".actune/cache", ".actune/hashes*", "data/downloads/fashion-mini/*.gz"),
 )
 
 
@@ -38,13 +41,33 @@ def write_photos(folder: Path) -> None:
             Image.fromarray(pixels).resize((8, 8)).save(folder / name / f"{number}.png")
 
 
+def write_backbone(folder: Path) -> None:
+    shape = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 8, "patch_size": 4}
+    transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained(folder)
+    transformers.BitImageProcessor(crop_size={"height": 8, "width": 8}).save_pretrained(folder)
+
+
 def make_workspace(root: Path, *options: str, edits: dict[str, str]) -> None:
-    subprocess.run([BIN / "actune", "init", root, "--preset", "smoke", *options], check=True)
+    subprocess.run([BIN / "actune", "init", root, *options], check=True)
     params = (root / "params.yaml").read_text()
     for old, new in edits.items():
         assert old in params, old
         params = params.replace(old, new, 1)
     (root / "params.yaml").write_text(params)
+
+
+def label_on_the_page(root: Path) -> None:
+    """Gives some images a class of their own, and skips one."""
+    command = [BIN / "actune", "label", "--no-browser", "--port", "0"]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line.split()[-1] for line in server.stdout or [] if line.startswith("Label at"))
+            skipped, *blue = (card["id"] for card in requests.get(f"{address}api/page").json()[:9])
+            labels = {skipped: ""} | dict.fromkeys(blue, "blue")
+            requests.post(f"{address}api/classes", json={"name": "blue"}).raise_for_status()
+            requests.post(f"{address}api/labels", json={"labels": labels}).raise_for_status()
+        finally:
+            server.send_signal(signal.SIGINT)
 
 
 def kill_in_pretraining(root: Path) -> None:
@@ -59,18 +82,27 @@ def main() -> None:
     if archive.exists():
         sys.exit(f"Error: {archive} exists, and a fixture is never remade.")
     with tempfile.TemporaryDirectory() as folder:
-        smoke, own, killed, photos = (Path(folder, name).resolve() for name in ("smoke", "own", "killed", "photos"))
-        write_photos(photos)
-        make_workspace(smoke, edits={})
+        home = Path(folder).resolve()
+        smoke, own, adapted, killed = (home / name for name in ("smoke", "own", "adapted", "killed"))
+        write_photos(photos := home / "photos")
+        write_backbone(backbone := home / "backbone")
+        make_workspace(smoke, *SMOKE, edits={})
         small = {str(photos): "../photos", "image_size: 32": "image_size: 16", "[random, act]": "[act]"}
-        make_workspace(own, "--images", str(photos), edits=small)
-        make_workspace(killed, edits={"[random, act]": "[act]", "epochs: 2": "epochs: 30", "[empirical, ubgean]": "[]"})
+        make_workspace(own, *SMOKE, "--images", str(photos), edits=small)
+        relative = {str(photos): "../photos", str(backbone): "../backbone"}
+        make_workspace(adapted, "--images", str(photos), "--backbone", str(backbone), edits=relative)
+        long = {"[random, act]": "[act]", "epochs: 2": "epochs: 30", "[empirical, ubgean]": "[]"}
+        make_workspace(killed, *SMOKE, edits=long)
 
         subprocess.run(SNAKEMAKE, cwd=smoke, check=True)
-        for root in (smoke, own):
+        label_on_the_page(adapted)
+        for root in (smoke, own, adapted):
             subprocess.run([BIN / "dvc", "repro"], cwd=root, check=True)
-        predict = [BIN / "actune", "predict", "results/smoke/model", "../photos", "--out", "predictions.csv"]
-        subprocess.run(predict, cwd=own, check=True)
+        for root in (own, adapted):
+            [model] = root.glob("results/*/model")
+            subprocess.run(
+                [BIN / "actune", "predict", model, "../photos", "--out", "predictions.csv"], cwd=root, check=True
+            )
         kill_in_pretraining(killed)
 
         for pattern in LEFT_OUT:
