@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import actune
-from actune.data.imageset import open_split
+from actune.data.imageset import open_split, open_splits
 from actune.data.views.cache import open_cache
 from actune.errors import ActuneError
 from actune.serving.outputs import write_outputs
@@ -19,6 +20,8 @@ from helpers import DVC, PRETRAIN, REPOSITORY, SNAKEMAKE, Fork, build, command, 
 FIXTURES = REPOSITORY / "tests/fixtures"
 MODEL = Path("results/fixture/model")
 RELEASES = sorted(path.name for path in FIXTURES.glob("release-*.tar.xz"))
+FINISHED = [(release, name) for release in RELEASES for name in ("smoke", "own", "adapted")]
+FINISHED.remove(("release-1.tar.xz", "adapted"))  # it had no classifier on backbones
 
 
 @pytest.fixture(params=sorted(FIXTURES.glob("format-*.tar.xz")), ids=lambda path: path.name)
@@ -58,7 +61,7 @@ def test_a_newer_format_is_refused_by_its_version(stored, file, opening):
 
 
 def unpack(release, name, folder):
-    """One of the workspaces that the release's own code made: smoke, own or killed."""
+    """One of the workspaces that the release's own code made: smoke, own, adapted or killed."""
     shutil.unpack_archive(FIXTURES / release, folder, filter="data")
     root = folder / name
     if (downloads := root / "data/downloads/fashion-mini").exists():
@@ -76,11 +79,11 @@ def upgrades_and_engines(test):
         pytest.param(True, SNAKEMAKE, id="upgraded-snakemake", marks=pytest.mark.slow),
         pytest.param(True, DVC, id="upgraded-dvc"),
     ]
-    return pytest.mark.parametrize("release", RELEASES)(pytest.mark.parametrize(("upgraded", "engine"), cases)(test))
+    return pytest.mark.parametrize(("upgraded", "engine"), cases)(test)
 
 
 @upgrades_and_engines
-@pytest.mark.parametrize("name", ["smoke", "own"])
+@pytest.mark.parametrize(("release", "name"), FINISHED)
 def test_a_releases_finished_jobs_stay_current(tmp_path, release, name, upgraded, engine):
     root = unpack(release, name, tmp_path)
     env, before = Fork(root, installed=True).env, run_ids(root)
@@ -88,13 +91,15 @@ def test_a_releases_finished_jobs_stay_current(tmp_path, release, name, upgraded
         command(root, "actune", "upgrade", env=env)
     assert "stale" not in command(root, "actune", "status", env=env)
     assert "starting" not in command(root, *engine, env=env)
-    assert len(before) >= 10 and run_ids(root) == before
-    if name == "own":
-        command(root, "actune", "predict", "results/smoke/model", "../photos", "--out", "now.csv", env=env)
+    assert len(before) >= (9 if name == "adapted" else 10) and run_ids(root) == before
+    if name != "smoke":
+        [model] = root.glob("results/*/model")
+        command(root, "actune", "predict", model, "../photos", "--out", "now.csv", env=env)
         pd.testing.assert_frame_equal(pd.read_csv(root / "now.csv"), pd.read_csv(root / "predictions.csv"), atol=1e-4)
 
 
 @upgrades_and_engines
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_releases_killed_job_resumes(tmp_path, release, upgraded, engine):
     root = unpack(release, "killed", tmp_path)
     env, before = Fork(root, installed=True).env, run_ids(root)
@@ -104,6 +109,14 @@ def test_a_releases_killed_job_resumes(tmp_path, release, upgraded, engine):
     assert int(re.search(r"resuming after epoch (\d+)", printed)[1]) >= 1 and "epoch 1/30" not in printed
     assert pd.read_csv(root / f"results/smoke/{PRETRAIN}/curves.csv")["epoch"].tolist() == list(range(1, 31))
     assert recomputed(root, before) == {PRETRAIN, "evaluate/fashion-mini-act-s0", "tables"}
+
+
+def test_release_2s_labels_from_the_page_are_read_again(tmp_path):
+    root = unpack("release-2.tar.xz", "adapted", tmp_path)
+    command(root, "actune", "run", "prepare/images", "--force")
+    splits = open_splits(root / "data/prepared/images").values()
+    labels = Counter(split.classes[label] for split in splits for label in split.labels[split.labelled])
+    assert labels == {"red": 15, "green": 15, "blue": 8}
 
 
 def test_in_a_checkout_release_1s_results_are_current_until_their_code_is_edited(tmp_path):
