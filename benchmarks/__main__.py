@@ -9,6 +9,11 @@ from benchmarks.figures import markdown, update_manual
 MODULES = {
     "few-labels": "few_labels.accuracy",
     "few-label-peers": "few_labels.peers",
+    "names": "few_labels.names",
+    "several-labels": "few_labels.several",
+    "intervals": "few_labels.intervals",
+    "usb": "few_labels.usb",
+    "names-time": "few_labels.names_time",
     "rare-class": "few_labels.rare",
     "relabelling": "few_labels.relabelling",
     "many-images": "few_labels.many_images",

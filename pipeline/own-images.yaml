@@ -22,6 +22,7 @@ adapt:
     backbones:
       - facebook/dinov2-small
       - {name: timm/resnet18.a1_in1k, size: 96, view_size: 96, supporting: true}
+      - {name: google/siglip-base-patch16-224, for_names: true}  # used only where the classes' names help
     features: {view_images: 2000}
     head: {class_shares: even}
     tune: null  # deeper tuning, such as {epochs: 5}; it needs data.val_size too

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ from actune.models.head import Branches, Head
 from actune.models.settings import BackboneSettings
 from actune.models.store import save_fitted
 
+from samples import picture
+
+COLOURS = ["red", "green", "blue"]
 SCRATCH = tempfile.TemporaryDirectory()
 CPU = torch.device("cpu")
 EXACT = FeatureSettings(precision="float32")
@@ -36,6 +40,37 @@ def save_transformer(folder, dropout=0.0):
     transformers.Dinov2Model(config).save_pretrained(folder)
     steps = {"crop_size": {"height": 16, "width": 16}, "image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
     transformers.BitImageProcessor(**steps).save_pretrained(folder)
+    return folder
+
+
+@cache
+def colour_clip():
+    """Gives the folder of a tiny CLIP that has learnt what `red`, `green` and `blue` look like."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    torch.manual_seed(0)
+    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["?", "_", *COLOURS, "end"])}, unk_token="?"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.post_processor = processors.TemplateProcessing(single="$A end", special_tokens=[("end", 5)])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, unk_token="?", pad_token="_")
+    shape = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    of_text = {"vocab_size": 6, "max_position_embeddings": 12, "eos_token_id": 5, "bos_token_id": 0, "pad_token_id": 1}
+    towers = {"text_config": shape | of_text, "vision_config": shape | {"image_size": 16, "patch_size": 4}}
+    model = transformers.CLIPModel(transformers.CLIPConfig(**towers, projection_dim=12))
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size={"height": 16, "width": 16})
+    pixels = processor([picture(500 + number, (16, 16), number % 3) for number in range(30)], return_tensors="pt")
+    texts = tokenizer([f"a photo of {colour}." for colour in COLOURS], return_tensors="pt")
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    with torch.enable_grad():
+        for _ in range(40):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(
+                model(**texts, **pixels).logits_per_image, torch.arange(30) % 3
+            ).backward()
+            optimizer.step()
+    for part in (model, processor, tokenizer):
+        part.save_pretrained(folder := Path(SCRATCH.name, "colour-clip"))
     return folder
 
 

@@ -62,3 +62,9 @@ def write_scans(root, dtype, low, high, count=10):
             values[0, 0] = values[0, 0] if number else 65535
             Image.fromarray(values).save(root / name / f"{number}.tif")
     return root
+
+
+def striped(seed, tints):
+    """A picture with a stripe of each of the `tints`, or a grey one."""
+    stripes = [np.asarray(picture(seed, (48 // len(tints), 48), tint)) for tint in tints]
+    return Image.fromarray(np.hstack(stripes)) if tints else picture(seed, (48, 48)).convert("L").convert("RGB")

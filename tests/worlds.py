@@ -1,14 +1,17 @@
 """Features that are made up, so that the right answer is known."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.preprocessing import normalize
 
 from actune.classifier.balanced import balanced_accuracy
 from actune.classifier.fitter import DEFAULT, Fitter, Unlabelled
 from actune.classifier.settings import HeadSettings
+from actune.classifier.texts import NO_NAME, Texts, as_caption
 from actune.data.catalogue import About, Catalogue
 from actune.data.features import Features, Part, Store
 from actune.data.imageset import UNLABELLED
@@ -50,14 +53,30 @@ class World:
         target = Unlabelled.of(self.catalogue, self.features, self.train, sample)
         self.fitter = Fitter(target, HeadSettings(**head), torch.device("cpu"))
 
+    def with_names(self, names, noise=0.15):
+        """Adds an image-text backbone, for which the first word of `names` means the first class, and so on."""
+        generator, count = np.random.default_rng(1), len(self.classes)
+        directions = np.eye(count + 1, WIDTH) + 2 * np.eye(1, WIDTH, WIDTH - 1)
+        values = 0.25 * directions[self.truth] + noise / 2 * generator.normal(size=(len(self.truth), WIDTH)) + 0.3
+        store = Store(Path(tempfile.mkdtemp(dir=SCRATCH.name)), [Part(WIDTH, True, True)], "float32", True)
+        store.add("clean", self.catalogue.keys, normalize(values).astype(np.float16))
+        Texts(store, lambda _: normalize(directions)).keep([as_caption(name) for name in [*names, NO_NAME]])
+        stores = [*self.features.stores, replace(store, for_names=True, viewed=False)]
+        target = self.fitter.target._replace(features=Features(stores, self.catalogue.keys))
+        self.classes, self.fitter = list(names), Fitter(target, self.fitter.settings, self.fitter.device)
+        return self
+
     def labels(self, shots=None, rows=None):
         rows = per_class_sample(self.truth[self.train], shots, 0) if rows is None else rows
         labels = np.full(len(self.truth), UNLABELLED)
         labels[rows] = self.truth[rows]
         return labels
 
+    def labelled(self, labels):
+        return self.catalogue.relabelled(labels, self.classes)
+
     def predict(self, labels, name=DEFAULT):
-        return self.fitter.predict(name, labels, self.classes, self.test)
+        return self.fitter.predict(name, self.labelled(labels), self.test)
 
     def score(self, labels, name=DEFAULT):
         return balanced_accuracy(self.predict(labels, name) == self.truth[self.test], self.truth[self.test])

@@ -37,7 +37,7 @@ Record = tuple[str, float, float]  # the case, our score and the script's
 
 
 def scores(case: str, dataset: Dataset, fitter: Fitter, labels: np.ndarray) -> Record:
-    ours = fitter.predict(DEFAULT, labels, dataset.classes, dataset.test)
+    ours = fitter.predict(DEFAULT, dataset.labelled(labels), dataset.test)
     theirs = script.classify(peers.script_features(dataset), labels, dataset.test)
     truth = dataset.truth[dataset.test]
     return case, balanced_accuracy(ours == truth, truth), balanced_accuracy(theirs == truth, truth)
@@ -87,7 +87,7 @@ def vehicles() -> Dataset:
             if member.isfile() and wanted.get(place[:2]):
                 wanted[place[:2]] -= 1
                 bundle.extract(member.replace(name="/".join(place)), home, filter="data")
-    return Dataset(home)
+    return Dataset.of(home)
 
 
 def changed(photographs: Dataset) -> Dataset:
@@ -97,7 +97,7 @@ def changed(photographs: Dataset) -> Dataset:
         name, change = list(CHANGES.items())[number % len(CHANGES)]
         (folder := home / ("train" if number % 3 else "test") / name).mkdir(parents=True, exist_ok=True)
         change(Image.open(photographs.files[row]).convert("RGB").resize((224, 224))).save(folder / f"{number}.png")
-    return Dataset(home)
+    return Dataset.of(home)
 
 
 def run() -> Table:

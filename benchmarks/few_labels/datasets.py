@@ -5,7 +5,6 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -17,9 +16,10 @@ from actune.atomic import replacing
 from actune.classifier.encode import encode, stores_for
 from actune.classifier.fitter import Fitter, Unlabelled
 from actune.classifier.settings import DEFAULT_BACKBONES, FeatureSettings, HeadSettings
+from actune.classifier.trial import choose_stores
 from actune.data.catalogue import Catalogue
 from actune.data.decode import read_square
-from actune.data.features import Features
+from actune.data.features import Features, Store
 from actune.data.folders.finding import find_images
 from actune.data.folders.pictures import side_that_loses_nothing
 from actune.data.imageset import LARGEST_DEFAULT_SIDE, UNLABELLED
@@ -37,23 +37,34 @@ ARCHIVES = Path(os.environ.get("ACTUNE_TEST_DATA", "../shared/data"))
 DRAWS = 5
 APART = "flowers"  # left out of the mean
 FLOWERS_IN_TRAIN = 7  # of every ten
+WITHOUT_NAMES = [backbone for backbone in DEFAULT_BACKBONES if not backbone.for_names]
+Listing = list[tuple[Path, object]]  # files, each with its class
 
 
-@dataclass
 class Dataset:
-    """Its rows are the training images, and then the test images."""
+    """Its rows are the training images, and then the test images. Only what a run would need gets encoded."""
 
-    folder: Path
+    backbones = DEFAULT_BACKBONES
 
-    def __post_init__(self) -> None:
-        self.name = self.folder.name
-        self.classes = sorted(path.name for path in (self.folder / "train").iterdir() if path.is_dir())
-        train, test = (
-            [self.folder / split / name for name in find_images(self.folder / split)] for split in ("train", "test")
-        )
-        self.files = train + test
-        self.truth = np.array([self.classes.index(file.relative_to(self.folder).parts[1]) for file in self.files])
+    def __init__(self, name: str, classes: list[str], train: Listing, test: Listing) -> None:
+        self.name, self.classes, self._fitters = name, classes, {}
+        self.files, self.truth = [file for file, _ in train + test], np.array([truth for _, truth in train + test])
         self.train, self.test = np.split(np.arange(len(self.files)), [len(train)])
+
+    @classmethod
+    def of(cls, folder: Path, most: tuple[int | None, int | None] = (None, None), title: str = "") -> "Dataset":
+        """Reads `train/` and `test/`, or at `most` so many random images of each class from the two."""
+        classes = sorted(path.name for path in (folder / "train").iterdir() if path.is_dir())
+
+        def listed(split: str, count: int | None) -> Listing:
+            found = []
+            for number, name in enumerate(classes):
+                files = [folder / split / name / file for file in find_images(folder / split / name)]
+                order = np.random.default_rng(0).permutation(len(files))[:count] if count else range(len(files))
+                found += [(files[place], number) for place in order]
+            return found
+
+        return cls(title or folder.name, classes, listed("train", most[0]), listed("test", most[1]))
 
     def draw(self, shots: int, seed: int, among: np.ndarray | None = None) -> np.ndarray:
         """A label for each row: `shots` of each class, from the training images."""
@@ -66,9 +77,18 @@ class Dataset:
         return labels
 
     def fitter(self, unlabelled: np.ndarray | None = None, features: Features | None = None) -> Fitter:
+        """Gives one on the backbones that need no names, unless it is given other `features`."""
         rows = self.train if unlabelled is None else unlabelled
         target = Unlabelled.of(self.catalogue, features or self.features, rows, FeatureSettings().view_images)
         return Fitter(target, HeadSettings(), device())
+
+    def default_for(self, catalogue: Catalogue) -> Fitter:
+        """Gives the fitter of a run with these labels and names, whose trial chooses the backbones."""
+        stores = choose_stores(catalogue, *kept_stores(tuple(self.backbones)), FeatureSettings(), device()).stores
+        if (key := str(stores)) not in self._fitters:
+            encode(catalogue, stores, FeatureSettings(), device())
+            self._fitters[key] = self.fitter(features=Features(stores, catalogue.keys))
+        return self._fitters[key]
 
     def labelled(self, labels: np.ndarray) -> Catalogue:
         return self.catalogue.relabelled(labels, self.classes)
@@ -84,20 +104,27 @@ class Dataset:
     def catalogue(self) -> Catalogue:
         side = side_that_loses_nothing([self.files[row] for row in self.train], LARGEST_DEFAULT_SIDE)
         splits = np.repeat(["train", "test"], [len(self.train), len(self.test)])
-        return Catalogue.of(
-            np.stack([read_square(file, side) for file in self.files]), self.truth, self.classes, splits=splits
-        )
+        squares = np.stack([read_square(file, side) for file in self.files])
+        catalogue = Catalogue.of(squares, self.truth, self.classes, splits=splits)
+        if self.truth.ndim == 1:
+            return catalogue
+        members = {row: np.array(self.classes)[marks] for row, marks in enumerate(self.truth)}
+        return catalogue.with_classes(members, self.classes, several=True)
 
     @cached_property
     def features(self) -> Features:
         return encoded(self.catalogue)
 
 
-def encoded(catalogue: Catalogue, backbones: list[BackboneSettings] = DEFAULT_BACKBONES) -> Features:
-    places = [(backbone, backbone.path or fetch_backbone(backbone.name).file) for backbone in backbones]
-    stores = stores_for(places, FeatureSettings(), device(), KEPT / "features")
-    encode(catalogue, stores, FeatureSettings(), device())
+def encoded(catalogue: Catalogue, backbones: list[BackboneSettings] = WITHOUT_NAMES) -> Features:
+    encode(catalogue, stores := kept_stores(tuple(backbones))[0], FeatureSettings(), device())
     return Features(stores, catalogue.keys)
+
+
+@cache
+def kept_stores(backbones: tuple[BackboneSettings, ...]) -> tuple[list[Store], list[Path]]:
+    places = [backbone.path or fetch_backbone(backbone.name).file for backbone in backbones]
+    return stores_for(list(zip(backbones, places, strict=True)), FeatureSettings(), device(), KEPT / "features"), places
 
 
 def remembered(key: list[object], compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -124,14 +151,14 @@ def device() -> torch.device:
 
 @cache
 def default_backbones() -> list[Backbone]:
-    return [open_backbone(chosen, fetch_backbone(chosen.name).file).to(device()) for chosen in DEFAULT_BACKBONES]
+    return [open_backbone(chosen, fetch_backbone(chosen.name).file).to(device()) for chosen in WITHOUT_NAMES]
 
 
 def find_datasets() -> list[Dataset]:
     """Those that DATA names, each a dataset or a folder of them. By default, from the archives in ACTUNE_TEST_DATA."""
     places = [Path(place) for place in os.environ.get("DATA", "").split(os.pathsep) if place] or [_unpacked()]
     folders = [folder for place in places for folder in [place, *sorted(place.glob("*"))]]
-    found = [Dataset(folder) for folder in folders if (folder / "train").is_dir() and (folder / "test").is_dir()]
+    found = [Dataset.of(folder) for folder in folders if (folder / "train").is_dir() and (folder / "test").is_dir()]
     if not found:
         sys.exit(f"Error: no folder in {', '.join(map(str, places))} has train/ and test/.")
     return found

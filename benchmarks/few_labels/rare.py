@@ -1,9 +1,6 @@
-"""A class of 0.2% of 20,000 images, with 2 labels. EUROSAT names the folder of all 27,000 tiles, by class."""
+"""A class of 0.2% of 20,000 images, with 2 labels. It needs all of EuroSAT."""
 
-import os
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.special import log_softmax
@@ -18,6 +15,7 @@ from actune.data.splits import per_class_sample
 from actune.devices import tune_process
 from actune.models.settings import BackboneSettings
 from benchmarks.few_labels.datasets import device, encoded
+from benchmarks.few_labels.public import public_folder
 from benchmarks.figures import Table
 from benchmarks.measuring import CORES, table
 
@@ -47,8 +45,7 @@ def scores(logits: np.ndarray, truth: np.ndarray, rare: int) -> list[float]:
 
 
 def run() -> Table:
-    if not (files := sorted(Path(os.environ.get("EUROSAT", "missing")).glob("*/*.jpg"))):
-        sys.exit("Error: set EUROSAT to the folder of all its tiles, with a folder for each class.")
+    files = sorted(public_folder("EUROSAT").glob("*/*.jpg"))
     tune_process(CORES)
     classes, truth = np.unique([file.parent.name for file in files], return_inverse=True)
     whole, found = Catalogue.of(np.stack([read_square(file, 64) for file in files]), truth, classes.tolist()), []
@@ -57,7 +54,5 @@ def run() -> Table:
         catalogue = replace(whole, splits=np.where(np.isin(np.arange(len(truth)), train), "train", "test"))
         catalogue = catalogue.only(np.concatenate(labelled))
         fitter = fit(catalogue, encoded(catalogue, BACKBONES), OnBackbones(), device()).fitter
-        found += [
-            scores(fitter.logits(whole.only(rows).labels, len(classes), test), truth[test], rare) for rows in labelled
-        ]
+        found += [scores(fitter.logits(whole.only(rows), test), truth[test], rare) for rows in labelled]
     return table(HEADER, [[f"{score:.1f}" for score in np.mean(found, 0)]])

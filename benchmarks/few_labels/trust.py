@@ -31,7 +31,7 @@ def intervals(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
             labels = dataset.draw(count, draw)
             validation = Validation(fitter, dataset.labelled(labels))
             probabilities = (
-                fitter.apply(fitter.fit(labels, dataset.classes, validation.scale), dataset.test).softmax(1).numpy()
+                fitter.apply(fitter.fit(validation.catalogue, validation.calibration), dataset.test).softmax(1).numpy()
             )
             yield f"Calibration error at {count}, %", 100 * calibration_error(probabilities, truth)
             if estimate := validation.judged().estimate():
@@ -74,7 +74,7 @@ def suspects(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
 
 def labelling(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
     def accuracy(rows: np.ndarray) -> float:
-        return dataset.accuracy(fitter.logits(dataset.labels_of(rows), len(dataset.classes), dataset.test).argmax(1))
+        return dataset.accuracy(fitter.logits(dataset.labelled(dataset.labels_of(rows)), dataset.test).argmax(1))
 
     for draw in range(DRAWS):
         generator, rows = np.random.default_rng(draw), np.zeros(0, int)

@@ -30,7 +30,7 @@ def measure(dataset: Dataset, settings: TuneSettings = SETTINGS) -> list[str]:
     minutes = (time.process_time() - started) / 60
 
     def before_and_after(rows: np.ndarray) -> str:
-        predictions = (fitter.predict(DEFAULT, labels, dataset.classes, rows) for fitter in (frozen, tuned))
+        predictions = (fitter.predict(DEFAULT, dataset.labelled(labels), rows) for fitter in (frozen, tuned))
         return " → ".join(f"{100 * (found == dataset.truth[rows]).mean():.1f}" for found in predictions)
 
     unlabelled = dataset.train[labels[dataset.train] == UNLABELLED]

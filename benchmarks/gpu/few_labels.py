@@ -8,13 +8,14 @@ import torch
 
 from actune.classifier.encode import encode, stores_for
 from actune.classifier.fit import fit
-from actune.classifier.settings import DEFAULT_BACKBONES, FeatureSettings, OnBackbones
+from actune.classifier.settings import FeatureSettings, OnBackbones
 from actune.data.catalogue import Catalogue
 from actune.data.features import Features
 from actune.data.splits import per_class_sample, stratified_sample
 from actune.devices import tune_process
 from actune.models.backbones.fetching import fetch_backbone
 from actune.models.settings import BackboneSettings
+from benchmarks.few_labels.datasets import WITHOUT_NAMES
 from benchmarks.figures import Table
 from benchmarks.gpu.setup import Setup
 from benchmarks.measuring import CORES, table
@@ -27,7 +28,7 @@ def run(setup: Setup) -> Table:
     splits, device = setup.splits(), torch.device(setup.device)
     train, test = splits["train"], splits["test"]
     learnt, asked = (stratified_sample(split.labels, IMAGES, 0) for split in (train, test))
-    backbones = [BackboneSettings(name=name) for name in setup.backbones] or DEFAULT_BACKBONES
+    backbones = [BackboneSettings(name=name) for name in setup.backbones] or WITHOUT_NAMES
     shutil.rmtree(home := setup.out / "features", ignore_errors=True)  # so that all of the encoding is timed
     places = [(backbone, backbone.path or fetch_backbone(backbone.name).file) for backbone in backbones]
     stores = stores_for(places, FeatureSettings(), device, home)

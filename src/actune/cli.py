@@ -36,6 +36,12 @@ def init(
     images: Annotated[Path | None, typer.Option(help="A folder of your own images, to build a classifier for.")] = None,
     labels: Labels = None,
     setting: FolderSetting = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", metavar="NAME[=DESCRIPTION]", help="A class, with or without labels. Give it for each."
+        ),
+    ] = None,
     backbone: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A model on Hugging Face or in timm, or a path. Several are combined."),
@@ -51,9 +57,9 @@ def init(
     check_vacant(directory)
     state = "is ready"
     if images is None:
-        if labels or setting or backbone or minutes is not None:
+        if labels or setting or classes or backbone or minutes is not None:
             raise ActuneError(
-                "--labels, --set, --backbone and --minutes are for your own images, so they need --images."
+                "--labels, --set, --class, --backbone and --minutes are for your own images, so they need --images."
             )
         create_workspace(directory, preset_text(preset or "quick"))
     else:
@@ -62,7 +68,7 @@ def init(
 
         if preset and (backbone or minutes is not None):
             raise ActuneError("A preset has its own encoders and epochs, so it takes neither --backbone nor --minutes.")
-        folder = folder_settings(images, labels, setting)
+        folder = folder_settings(images, labels, setting, classes)
         if create_for_images(directory, folder, preset, backbone or [], minutes).blockers:
             state = "is written, but cannot train until the faults above are corrected"
     print(f"The workspace {state}. Go to {directory} and run: snakemake --cores 8 all")
@@ -196,7 +202,7 @@ def evaluate(
 
     load_workspaces_plugins()
     folder, network = folder_settings(path, labels, setting), load_for_use(model)
-    survey, findings = audit_for_scoring(folder, network.decoding)
+    survey, findings = audit_for_scoring(folder, network.decoding, network.thresholds is not None)
     scores = score_folder(network, Path(folder.images), survey)
     for line in [*findings, *scores.warnings()]:
         console.print(printable(line), style="yellow")

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from actune.classifier.balanced import balanced_interval
-from actune.classifier.fitter import DEFAULT, PROBE, VARIANTS
-from actune.classifier.ubgean import Case
+from actune.classifier.fitter import DEFAULT, PROBE
 from actune.data.views.kinds import KINDS
 from actune.errors import ActuneError
 from actune.papers.losses.linear_ubgean import Problems, ubgean_gradient
@@ -18,7 +17,7 @@ from worlds import World
 @pytest.mark.parametrize("shots", [1, 2, 5])
 def test_act_sees_through_what_the_views_change_even_with_one_label_a_class(shots):
     world = World([100] * 4)
-    scores = {name: world.score(world.labels(shots), name) for name in [*VARIANTS, PROBE]}
+    scores = {name: world.score(world.labels(shots), name) for name in [*world.fitter.variants, PROBE]}
     assert scores[DEFAULT] > 90 and scores["act_templates"] > scores[PROBE]
     assert min(scores["no_consistency"], scores["no_act"]) > scores["neither"] > scores[PROBE]  # each paper's share
 
@@ -53,7 +52,7 @@ def test_a_class_that_the_sample_misses_is_learnt_from_all_images():
     world = World([1500, 1500, 30], signal=2.5, nuisance=0.3, sample=100)
     labels = world.labels(2)
     assert (world.truth[world.fitter.target.sample] == 2).sum() <= 3
-    assert (world.truth[world.fitter.look_alikes(labels)] == 2).sum() >= 20
+    assert (world.truth[world.fitter.look_alikes(world.labelled(labels))] == 2).sum() >= 20
     assert world.score(labels) > 97
 
 
@@ -76,10 +75,10 @@ def test_the_closed_form_is_the_gradient_of_ubgeans_two_terms():
 
 def test_cases_that_are_fitted_together_give_what_they_give_alone():
     world = World([40] * 3)
-    cases = [Case(world.labels(4), 3), Case(world.labels(rows=np.r_[:3, 80:85]), 3, unseen=np.arange(10, 60))]
-    together = world.fitter.logits_of_each([(case, world.test) for case in cases], DEFAULT)
-    for (labels, _, _, unseen), found in zip(cases, together, strict=True):
-        np.testing.assert_allclose(found, world.fitter.logits(labels, 3, world.test, unseen=unseen), atol=2e-3)
+    asked = [(world.labels(4), np.zeros(0, int)), (world.labels(rows=np.r_[:3, 80:85]), np.arange(10, 60))]
+    questions = [(world.fitter.case(world.labelled(labels), unseen), world.test) for labels, unseen in asked]
+    for question, found in zip(questions, world.fitter.logits_of_each(questions, DEFAULT), strict=True):
+        np.testing.assert_allclose(found, world.fitter.logits_of_each([question], DEFAULT)[0], atol=2e-3)
 
 
 def test_the_501st_label_changes_next_to_nothing():
@@ -93,7 +92,7 @@ def test_the_test_images_shape_nothing():
     for file in other.folder.glob("*/" + "?" * 16 + ".npy"):
         np.load(file, mmap_mode="r+")[other.test] = 0
     assert not other.features.with_views(other.test).any()
-    heads = [each.fitter.fit(each.labels(3), each.classes).state_dict() for each in (world, other)]
+    heads = [each.fitter.fit(each.labelled(each.labels(3))).state_dict() for each in (world, other)]
     torch.testing.assert_close(*heads, atol=0, rtol=0)
 
 

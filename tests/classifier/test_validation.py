@@ -41,7 +41,7 @@ def test_the_estimate_rests_on_all_labels_holds_the_truth_and_narrows():
 def test_a_class_with_one_label_is_learnt_but_not_judged(rows, judged):
     world = World([50] * 3)
     found = validation(world, world.labels(rows=rows))
-    assert getattr(found.judged().estimate(), "images", None) == judged and found.scale > 0
+    assert getattr(found.judged().estimate(), "images", None) == judged and found.calibration.scale > 0
     assert bool(found.examine().gains) == bool(judged)
 
 
@@ -143,8 +143,7 @@ def test_the_scale_calibrates_and_few_images_leave_it_near_the_usual():
     assert fit_scale(3 * logits[None], truth) == pytest.approx(1 / 3, rel=0.08)
     assert calibration_error(softmax(logits, 1), truth) < 0.03 < 0.15 < calibration_error(softmax(3 * logits, 1), truth)
     assert USUAL_SCALE <= fit_scale(5 * np.eye(4)[None], np.arange(4)) < 1.2 * USUAL_SCALE
-    probabilities = np.array([[0.6, 0.4], [0.9, 0.1], [0.2, 0.8], [0.3, 0.7]])
-    assert leaving_to_a_person(probabilities, np.array([1, 0, 1, 1]), 0.25) == (0.7, 100)
+    assert leaving_to_a_person(np.array([0.6, 0.9, 0.8, 0.7]), np.arange(4) > 0, 0.25) == (0.7, 100)
 
 
 def test_copies_of_an_image_do_not_narrow_an_interval():

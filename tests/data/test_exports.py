@@ -97,22 +97,10 @@ def test_what_labelling_tools_export(read, export):
     assert (table.labels, table.without_file, table.ambiguous) == (RIGHT, [], [])
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "file,cat,dog\na.jpg,1,1\nc.jpg,0,1",
-        "file,label\na.jpg,cat|dog\nc.jpg,dog\n0.jpg,cat",
-        "file,label\na.jpg,\"['cat', 'dog']\"\nc.jpg,dog",
-        [{"file": "a.jpg", "label": ["cat", "dog"]}, {"file": "c.jpg", "label": "dog"}],
-        [task("a.jpg", ["cat", "dog"]), task("c.jpg", ["dog"])],
-        [task("a.jpg", ["cat"], ["dog"]), task("c.jpg", ["dog"])],
-    ],
-    ids=range(6),
-)
-def test_a_row_with_several_classes_is_refused(read, content):
-    table = read(content)
+def test_annotations_that_disagree_are_not_several_classes(read):
+    table = read([task("a.jpg", ["cat"], ["dog"]), task("c.jpg", ["dog"], ["dog"])])
     [(name, reason)] = table.ambiguous
-    assert name == "a.jpg" and "several classes (cat" in reason and name not in table.labels
+    assert name == "a.jpg" and "annotations disagree (cat, dog)" in reason and table.labels == {"c.jpg": "dog"}
 
 
 def test_a_one_hot_cell_that_is_neither_0_nor_1_is_named(read):
@@ -126,7 +114,6 @@ def test_what_only_looks_like_one_hot_or_several_classes(read):
     assert read("file,sick\na,1\nc,0").labels == {"a.jpg": "1", "c.jpg": "0"}
     assert read("file,label,blurred,dark\na,cat,1,0\nc,dog,0,1").labels == {"a.jpg": "cat", "c.jpg": "dog"}
     assert read('{"file": "a.jpg", "label": 1.0}\n{"file": "c", "label": 1}').labels == {"a.jpg": "1.0", "c.jpg": "1"}
-    assert "1 rows have a 1 for no class" in read("image,mel,sk\na,1,0\nc,0,0\n0,0,1").doubts[0]
 
 
 @pytest.mark.parametrize(

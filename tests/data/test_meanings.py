@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from PIL import Image
 
-from actune.data.given import to_numbers
+from actune.data.given_labels import to_numbers
 from actune.workflow.scaffold.own_images import audit_text, folder_settings, run_audit
 
 from samples import picture, save_pictures

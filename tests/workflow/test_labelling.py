@@ -13,12 +13,13 @@ from playwright.sync_api import expect, sync_playwright
 
 import actune
 from actune.data.folders.page_table import read_page_table
+from actune.data.several import classes_in
 from actune.labelling.secret import TOKEN, page_that_leads_to
 from actune.workflow.scaffold.for_images import create_for_images
 from actune.workflow.scaffold.own_images import folder_settings
 
-from backbones import save_timm_file
-from helpers import SNAKEMAKE, command, edit_params, free_port, listening, started, wait_until
+from backbones import COLOURS, colour_clip, save_timm_file
+from helpers import SNAKEMAKE, build, command, edit_params, free_port, listening, started, wait_until
 from samples import CLASSES, picture, write_photos
 
 TABLE = "data/labels/images.csv"
@@ -165,6 +166,37 @@ def test_a_suspect_is_corrected_beside_the_users_table_and_strangers_are_refused
         leading = page_that_leads_to(address)
         assert open_tab(browser, leading.as_uri()).url == address
         assert {file.stat().st_mode & 0o077 for file in (leading, TOKEN)} == {0}
+
+
+def test_the_page_guesses_by_name_finds_a_phrase_and_takes_several_classes(tmp_path, browser, monkeypatch):
+    write_photos(tmp_path, count=60, labelled=0)
+    folder = folder_settings(tmp_path / "photos", [], None, COLOURS)
+    create_for_images(root := tmp_path / "work", folder, None, [str(colour_clip())], None)
+    edit_params(root, {"runtime.threads": 1})
+    with serving(root, free_port()) as address:
+        tab = open_tab(browser, address)
+        expect(tab.locator("#estimate")).to_contain_text("no estimate until")
+        first = tab.locator("figure.current .aside").text_content()
+        expect(tab.locator("figure.current b")).to_have_text(f"{COLOURS[true_class(first)]}?")
+
+        tab.locator("#phrase").fill("green")
+        tab.keyboard.press("Enter")
+        expect(tab.locator("figure .random:visible")).to_have_count(0)
+        names = tab.locator("figure .aside").all_text_contents()
+        assert set(map(true_class, names)) == {1}
+
+        tab.locator("#several").check()
+        for key in ["1", "2", "3", "1", "Enter", "Enter"]:  # the classes are in the order blue, green, red
+            tab.keyboard.press(key)
+        tab.locator(".choose").nth(1).click()
+        tab.keyboard.press("Enter")
+        labels = {name: classes_in(label) for name, label in saved(tab, root).items()}
+        assert labels == dict(zip(names, [("green", "red"), (), ("green",)], strict=False))
+        assert {each.picked_by for each in read_page_table(root / TABLE).decisions.values()} == {"model"}
+        expect(tab.locator("#several")).to_be_disabled()
+        expect(tab.locator("#progress")).to_have_text("3 of 60 images have a label.")
+    monkeypatch.chdir(root)
+    assert actune.Classifier.load(build("export/images")).predict([picture(100, tint=2)]) == [["blue"]]
 
 
 def test_a_workspace_without_own_images_says_so(configure):

@@ -15,17 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 from actune.api.images import catalogue_of
 from actune.api.parameters import check_name, nested, signature_of, with_nested
 from actune.api.saving import save_model
-from actune.classifier.encode import encode, stores_for
 from actune.classifier.fit import fit
 from actune.classifier.settings import OnBackbones
+from actune.classifier.trial import encode_with_chosen
+from actune.data.class_names import plain_spelling
 from actune.data.decoding import Decoding
 from actune.data.features import Features
-from actune.data.given import as_sequence, to_numbers
-from actune.data.imageset import UNLABELLED
-from actune.data.settings import Bands, Interval, Side
+from actune.data.given import as_sequence
+from actune.data.given_labels import given_labels, to_numbers
+from actune.data.settings import Bands, Interval, NamedClasses, Side
+from actune.data.several import JOIN
 from actune.devices import choose_device
 from actune.errors import ActuneError
-from actune.models.backbones.fetching import fetch_backbone
+from actune.models.decisions import decide
 from actune.models.description import read_description
 from actune.models.store import load, save_in_one_file
 from actune.schema import as_in_yaml, validate
@@ -38,6 +40,7 @@ Result = TypeVar("Result")
 class ClassifierSettings(OnBackbones):
     """Each field is a parameter of `Classifier`."""
 
+    classes: NamedClasses | None = None  # names that need no label, or a mapping from them to descriptions
     image_size: Side | None = None  # by default the images' own, up to 224
     intensity_window: Interval | None = None
     bands: Bands | None = None
@@ -58,11 +61,11 @@ def _with_keywords_for_images(method: Callable[..., Result]) -> Callable[..., Re
 class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """ACT and UBGEAN on pretrained backbones: the model that the pipeline makes of the same images and labels.
 
-    The settings are `backbones`, `features` and `head`, as under `adapt` in params.yaml, and `image_size`,
-    `intensity_window`, `bands` and `device`. Images are paths, PIL images or arrays. `images=` and `labels=` are
-    other names for `X=` and `y=`.
+    The settings are `backbones`, `features` and `head`, as under `adapt` in params.yaml, and `classes`,
+    `image_size`, `intensity_window`, `bands` and `device`. Images are paths, PIL images or arrays. `images=` and
+    `labels=` are other names for `X=` and `y=`.
 
-    Once fitted or loaded, it has `classes_`, and `estimate_` as in model.json.
+    Once fitted or loaded, it has `classes_`, and `estimate_` and `thresholds_` as in model.json.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -98,35 +101,37 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
                 self._model = load(folder)
 
     @_with_keywords_for_images
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """A label of None means unlabelled. Images of one group, such as a patient, share a fold of the estimate."""
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """A label is a class, a list or set of any number of classes, or None for an image without a label.
+
+        The `classes` need no labels. Images of one group, such as a patient, share a fold of the estimate.
+        """
         settings, images = self._checked(), as_sequence(X)
-        values, classes = to_numbers(y, len(images), "labels")
-        if len(classes) < 2:
-            raise ActuneError(f"A classifier needs labels of 2 classes, and these have {len(classes)}.")
-        families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
-        device = choose_device(settings.device)
-        places = [(backbone, backbone.path or fetch_backbone(backbone.name).file) for backbone in settings.backbones]
-        stores = stores_for(places, settings.features, device, Path(_home_of_features().name))
-        catalogue = catalogue_of(
-            images,
-            values,
-            list(map(str, classes)),
-            families,
-            settings.image_size,
-            Decoding.of(settings.intensity_window, settings.bands),
+        named = {name: text or "" for name, text in (settings.classes or {}).items()}
+        labels = given_labels(
+            [None] * len(images) if y is None else y, len(images), list(self.classes) if named else []
         )
-        encode(catalogue, stores, settings.features, device)
+        if len(labels.classes) < (1 if labels.several else 2):
+            raise ActuneError(
+                f"A classifier needs labels of 2 classes, and these have {len(labels.classes)}. `classes` names more."
+            )
+        if labels.several and (joined := [name for name in map(str, labels.classes) if JOIN in name]):
+            raise ActuneError(f"The class {joined[0]!r} needs another name, because {JOIN!r} joins an image's classes.")
+        families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
+        device, decoding = choose_device(settings.device), Decoding.of(settings.intensity_window, settings.bands)
+        catalogue = catalogue_of(images, labels, named, families, settings.image_size, decoding)
+        stores = encode_with_chosen(catalogue, settings, device, Path(_home_of_features().name))
         with tempfile.TemporaryDirectory() as folder:
             fit(catalogue, Features(stores, catalogue.keys), settings, device).save(Path(folder))
             self._adopt(Path(folder))
-        self.classes_ = classes
+        self.classes_ = labels.classes
         return self
 
     @_with_keywords_for_images
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+    def predict(self, X: Any) -> Any:
+        """An array with a class for each image; or, if it was fitted to lists, a list of lists of classes."""
+        answers = decide(self.predict_proba(X), self._model.thresholds)
+        return self.classes_[answers] if answers.ndim == 1 else [self.classes_[row].tolist() for row in answers]
 
     @_with_keywords_for_images
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -144,16 +149,17 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
 
     @_with_keywords_for_images
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, from 0 to 1, on the images that have a label."""
+        """The accuracy, from 0 to 1, on the images that have a label. Of several classes, all must be right."""
         check_is_fitted(self)
         images = as_sequence(X)
-        values, classes = to_numbers(y, len(images), "labels", self.classes_.tolist())
-        if not len(rows := np.flatnonzero(values != UNLABELLED)):
+        members = given_labels(y, len(images), known=self.classes_.tolist()).members
+        if not (rows := [row for row, names in enumerate(members) if names is not None]):
             raise ActuneError("No image has a label.")
-        # As text, which is what a loaded model's classes are.
-        predicted, truth = self.predict([images[row] for row in rows.tolist()]), classes[values[rows]]
-        is_text = "U" in (predicted.dtype.kind, truth.dtype.kind)
-        correct = predicted.astype(str) == truth.astype(str) if is_text else predicted == truth
+        predicted = self.predict([images[row] for row in rows])
+        correct = [
+            _as_texts(answer) == _as_texts(list(members[row] or ()))
+            for row, answer in zip(rows, predicted, strict=True)
+        ]
         return float(np.average(correct, weights=None if sample_weight is None else np.asarray(sample_weight)[rows]))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -174,6 +180,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
             save_in_one_file(folder, Path(whole))
             self._files = {file.name: file.read_bytes() for file in Path(whole).iterdir()}
         self.classes_, self.estimate_ = np.array(self._model.classes), read_description(folder).get("estimate")
+        self.thresholds_ = self._model.thresholds
 
     def _apply(self, images: Any) -> Outputs:
         return run_on_all(self._model.place(choose_device(self._checked().device)), as_sequence(images))
@@ -184,6 +191,11 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
             listed = backbones if isinstance(backbones, list | tuple) else [backbones]
             values["backbones"] = [_as_name(each) for each in listed]
         return validate(ClassifierSettings, as_in_yaml(values))
+
+
+def _as_texts(classes: Any) -> set[str]:
+    """A loaded model's classes are text, and 1.0 is the class 1."""
+    return {plain_spelling(str(name)) for name in np.atleast_1d(classes)}
 
 
 def _as_name(backbone: Any) -> Any:

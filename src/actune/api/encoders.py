@@ -14,7 +14,8 @@ from torch import nn
 from actune.api.images import to_squares
 from actune.api.registering import plugged_architecture, plugged_method
 from actune.data.decoding import Decoding
-from actune.data.given import as_sequence, number_splits
+from actune.data.given import as_sequence
+from actune.data.given_labels import number_splits
 from actune.data.imageset import UNLABELLED, ImageSet
 from actune.data.settings import CacheSettings, DownloadSettings, Side, ViewSettings
 from actune.devices import choose_device

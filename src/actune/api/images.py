@@ -13,6 +13,7 @@ from actune.data.decode import USUAL, to_square
 from actune.data.decoding import Decoding
 from actune.data.folders.pictures import Identity, identify
 from actune.data.given import as_picture, longest_side
+from actune.data.given_labels import GivenLabels
 from actune.data.imageset import LARGEST_DEFAULT_SIDE, SMALLEST_SIDE, UNLABELLED, temporary_array
 from actune.data.intensity import choose_window, is_on_another_scale
 from actune.errors import ActuneError
@@ -53,8 +54,8 @@ def to_squares(images: Sequence[Any], side: int | None = None, decoding: Decodin
 
 def catalogue_of(
     images: Sequence[Any],
-    labels: np.ndarray,
-    classes: list[str],
+    labels: GivenLabels,
+    named: dict[str, str],
     groups: np.ndarray | None,
     side: int | None,
     decoding: Decoding,
@@ -64,21 +65,26 @@ def catalogue_of(
     for row, picture in enumerate(squares.digests):
         copies[picture].append(row)
     rows = np.array([same[0] for same in copies.values()])
-    given = [set(labels[same]) - {UNLABELLED} for same in copies.values()]
+    given = [{each for row in same if (each := labels.members[row]) is not None} for same in copies.values()]
     if duplicates := len(images) - len(rows):
         disputed = sum(len(each) > 1 for each in given)
         log.warning(
-            "%d duplicates are left out; %d pictures with several labels count as unlabelled", duplicates, disputed
+            "%d duplicates are left out; %d pictures whose copies disagree count as unlabelled", duplicates, disputed
         )
-    values = np.array([each.pop() if len(each) == 1 else UNLABELLED for each in given])
-    if missing := set(range(len(classes))) - set(values):
-        raise ActuneError(f"All images of the class {classes[min(missing)]!r} are in other classes too.")
+    agreed, classes = (
+        {row: each.pop() for row, each in enumerate(given) if len(each) == 1},
+        list(map(str, labels.classes)),
+    )
+    if missing := set(classes).difference(named, *agreed.values()):
+        raise ActuneError(
+            f"No image is left for the class {min(missing)!r}: it has none, or all are in other classes too."
+        )
     if groups is not None:  # an image without one is a group of its own
         groups = np.where(groups[rows] == UNLABELLED, len(images) + rows, groups[rows])
-    about = About(classes, squares.images.shape[1], len(images), decoding=squares.decoding)
-    return Catalogue.of(
-        squares.images[rows] if duplicates else squares.images, values, classes, groups=groups, about=about
-    )
+    about = About(classes, squares.images.shape[1], len(images), decoding=squares.decoding, named=named or None)
+    distinct = squares.images[rows] if duplicates else squares.images
+    unlabelled = Catalogue.of(distinct, np.full(len(rows), UNLABELLED), classes, groups=groups, about=about)
+    return unlabelled.with_classes(agreed, classes, labels.several)
 
 
 def _side_that_loses_nothing(images: Sequence[Any], decoding: Decoding) -> int:

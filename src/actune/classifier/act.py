@@ -17,7 +17,7 @@ from actune.data.features import ROWS_AT_ONCE, Features, runs
 from actune.data.views.kinds import KINDS, TRUE_COLOURS, UPRIGHT, Kind
 from actune.papers.losses.exact_act import TINY, Directions, find_directions, squared_scales, view_covariances
 
-Depths = Literal["all", "last", "main"]
+Depths = Literal["all", "last", "main", "image-text"]
 
 
 class Branch(NamedTuple):
@@ -42,6 +42,9 @@ BRANCHES = {
     "all depths, true colours": Branch("all", (TRUE_COLOURS,), prior=0.2, ridge=0.3),
     "all depths, no views": Branch("all", (), prior=0.2, ridge=0.5),
 }
+# Where the names help, the images are like those that the backbones know, and their last layers serve best.
+WITHOUT_VIEWS = [BRANCHES["last layer, no views"]]
+IMAGE_TEXT = Branch("image-text", (), prior=1, ridge=1, keeps_variance=True)
 PRINCIPAL_COMPONENTS, ITERATIONS = 512, 2
 KEPT_DIRECTIONS = (16, 32, 64, 128, 256)
 DIM = max(KEPT_DIRECTIONS)
@@ -49,7 +52,14 @@ NEIGHBOUR_ROUNDS = 2  # each finds them in the embedding of the one before
 IMAGES_PER_NEIGHBOUR = 50  # among fewer images, the further neighbours are of other classes
 
 
+def branches_of(features: Features) -> list[Branch]:
+    uses = {store.for_names for store in features.stores}
+    usual = list(BRANCHES.values()) if features.is_viewed else WITHOUT_VIEWS
+    return (usual if False in uses else []) + ([IMAGE_TEXT] if True in uses else [])
+
+
 class Components(NamedTuple):
+    branches: list[Branch]
     mean: Tensor
     reduced: dict[Depths, tuple[Tensor, Tensor]]  # a basis, and the images and their views in it
 
@@ -67,35 +77,40 @@ def principal_components(features: Features, rows: np.ndarray, device: torch.dev
     assert isinstance(mean, Tensor)
     lengths = sum(torch.stack([part.norm(dim=1).sum() for part in (run - mean).split(widths, 1)]) for run in clean())
     scales = (len(rows) / torch.as_tensor(lengths).clamp(min=TINY)).tolist()  # which give each part the same length
-    reduced = {}
-    for depths in dict.fromkeys(branch.depths for branch in BRANCHES.values()):
+    branches, reduced = branches_of(features), {}
+    for_names = [store.for_names for store in features.stores for _ in store.parts]
+    needed: list[Depths] = ["image-text" if all(for_names) else "all"]  # the first is for `whitening`
+    for depths in dict.fromkeys([*needed, *(branch.depths for branch in branches)]):
         chosen = [
-            scale * (depths == "all" or getattr(p, depths)) for scale, p in zip(scales, features.parts, strict=True)
+            scale
+            * (is_apart if depths == "image-text" else not is_apart and (depths == "all" or getattr(part, depths)))
+            for scale, part, is_apart in zip(scales, features.parts, for_names, strict=True)
         ]
         columns = torch.tensor(chosen).repeat_interleave(torch.tensor(widths)).to(device)
-        reduced[depths] = _reduce(stream, mean, columns, 1 if depths == "main" else 1 + len(KINDS), len(rows))
-    return Components(mean, reduced)
+        views = 1 + len(KINDS) if features.is_viewed and depths in ("all", "last") else 1
+        reduced[depths] = _reduce(stream, mean, columns, views, len(rows))
+    return Components(branches, mean, reduced)
 
 
 def fit_branches(components: Components, neighbours: int, act: bool = True) -> dict[str, Tensor]:
     """Gives the branches' weight and bias. Without `act`, the principal components take its place, as a control."""
     dim = min(DIM, max(basis.shape[1] for basis, _ in components.reduced.values()))
-    weight = components.mean.new_zeros(len(BRANCHES), dim, len(components.mean))
-    for number, branch in enumerate(BRANCHES.values()):
+    weight = components.mean.new_zeros(len(components.branches), dim, len(components.mean))
+    for number, branch in enumerate(components.branches):
         basis, coordinates = components.reduced[branch.depths]
         mapping = basis @ _act_map(coordinates[branch.views], branch, neighbours) if act else basis[:, :DIM]
         weight[number, : mapping.shape[1]] = mapping.T
     return {"weight": weight, "bias": -weight @ components.mean}
 
 
-def prior_lengths() -> Tensor:
-    priors = torch.tensor([branch.prior for branch in BRANCHES.values()])
+def prior_lengths(branches: list[Branch]) -> Tensor:
+    priors = torch.tensor([float(branch.prior) for branch in branches])
     return (priors / priors.sum()).sqrt()
 
 
 def whitening(components: Components) -> dict[str, Tensor]:
     """Gives the weight and bias of one branch that partly whitens all depths."""
-    basis, views = components.reduced["all"]
+    basis, views = next(iter(components.reduced.values()))
     covariance = views[:2].flatten(0, 1).T.cov().double().reshape(basis.shape[1], -1)
     covariance.diagonal().add_(covariance.diagonal().mean().clamp(min=1e-9))
     weight = (torch.linalg.inv(torch.linalg.cholesky(covariance)).float() @ basis.T)[None]

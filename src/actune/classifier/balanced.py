@@ -23,6 +23,10 @@ class ClassScore(NamedTuple):
     recall: float | None
     precision: float | None
 
+    @classmethod
+    def of(cls, right: int, actual: int, chosen: int) -> "ClassScore":
+        return cls(actual, 100 * right / actual if actual else None, 100 * right / chosen if chosen else None)
+
 
 def even_weights(labels: np.ndarray) -> np.ndarray:
     """They add up to 1, and to the same for each class."""
@@ -42,7 +46,7 @@ def balanced_interval(
 
     Repeats see the same images, and so do not narrow it. `widening` multiplies the variance.
     """
-    share, weights = balanced_accuracy(correct, labels) / 100, even_weights(labels)
+    share, weights = min(1, balanced_accuracy(correct, labels) / 100), even_weights(labels)
     images, quantile = 1 / (weights @ weights), ndtri(0.975)
     if groups is not None and (count := len(np.unique(groups))) < len(groups):
         # As Korn and Graubard do for surveys. Without a mistake, nothing shows that a group's images differ at all.
@@ -73,10 +77,7 @@ def by_class(truth: np.ndarray, predicted: np.ndarray, classes: int) -> list[Cla
     """Gives each class's scores in percent, or None where there is nothing to divide by."""
     confusion = confusion_matrix(truth, predicted, labels=range(classes))
     counts = zip(confusion.diagonal().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True)
-    return [
-        ClassScore(actual, 100 * right / actual if actual else None, 100 * right / chosen if chosen else None)
-        for right, actual, chosen in counts
-    ]
+    return [ClassScore.of(*row) for row in counts]
 
 
 def sums_by_group(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from actune.classifier.balanced import balanced_accuracy, even_weights, sums_by_group
+from actune.classifier.balanced import even_weights, sums_by_group
 from actune.classifier.estimates import HeldOutPredictions
 
 BEYOND_DOUBT = ndtri(0.975)  # standard errors
@@ -17,21 +17,20 @@ class Candidate(NamedTuple):
     is_trained: bool = False  # it is a network that learnt the labels, and not a classifier on frozen features
 
     def accuracy(self, rows: np.ndarray | None = None) -> float:
-        """Gives the balanced accuracy in percent, on all of its images or on those rows."""
-        judged = self.judged if rows is None else self.judged.among(rows)
-        return balanced_accuracy(judged.correct, judged.truth) if len(judged.rows) else 0.0
+        """Gives the score in percent, on all of its images or on those rows."""
+        return (self.judged if rows is None else self.judged.among(rows)).score
 
 
 def lead(first: Candidate, second: Candidate, errors: float = BEYOND_DOUBT) -> int:
-    """Gives 1 if `first` has the better balanced accuracy, -1 if the worse, and 0 if the images of both cannot tell.
+    """Gives 1 if `first` has the better score, -1 if the worse, and 0 if the images of both cannot tell.
 
     Without the one image or group that counts most, the lead must still exceed so many standard errors. With even
     classes and no groups, this is McNemar's test with the continuity correction.
     """
-    ours, theirs = first.judged.among(second.judged.rows), second.judged.among(first.judged.rows)
-    if not len(ours.rows):
+    ours, theirs = first.judged.beside(second.judged).credits, second.judged.beside(first.judged).credits
+    if not len(ours.classes):
         return 0
-    gains = sums_by_group(even_weights(ours.truth) * (ours.correct.mean(0) - theirs.correct.mean(0)), ours.groups)
+    gains = sums_by_group(even_weights(ours.classes) * (ours.values.mean(0) - theirs.values.mean(0)), ours.groups)
     margin = abs(gains.sum()) - abs(gains).max() - errors * np.linalg.norm(gains)
     return int(np.sign(gains.sum())) if margin > 0 and not np.isclose(margin, 0) else 0
 

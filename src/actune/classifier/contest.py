@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actune.classifier.calibration import fit_scale
 from actune.classifier.choosing import Candidate
 from actune.classifier.findings import Findings, load_findings
 from actune.classifier.fit import Fit
@@ -52,14 +51,14 @@ def fine_tuned(name: str, load: Callable[[], Model], fit: Fit, train_again: Call
         return apply_frozen(network, catalogue.images, rows, network.fc).cpu().numpy()  # type: ignore[arg-type]
 
     on_val = logits(fit.fair_val)
-    scale = fit_scale(on_val[None], catalogue.labels[fit.fair_val])
+    calibration = fit.calibrated_on_val(on_val)
 
     def save(out: Path) -> Findings:
-        judged = fit.held_out(fit.fair_test, scale * logits(fit.fair_test), "test")
+        judged = fit.held_out(fit.fair_test, logits(fit.fair_test), calibration, "test")
         refits = refit == "always" or (fit.refits and len(fit.fair_val) < FEW_VALIDATION_IMAGES)
         network = train_again() if refits else load()
-        calibrate(network.fc, scale, fit.fitter.log_shares(fit.learnt.labels, catalogue.classes))
+        calibrate(network.fc, calibration.scale, calibration.shift)
         save_network(network, out)
         return replace(fit.findings, judged=judged, refit_labels=len(catalogue.labelled) if refits else 0)
 
-    return Entrant(Candidate(name, fit.held_out(fit.fair_val, scale * on_val, "val"), is_trained=True), save)
+    return Entrant(Candidate(name, fit.held_out(fit.fair_val, on_val, calibration, "val"), is_trained=True), save)

@@ -46,7 +46,11 @@ def stores_for(
         folder = home / hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:16]
         if not all((folder / name).exists() for name in ("store.json", "backbone.json", "backbone.safetensors")):
             begin_store(backbone.name, open_backbone(backbone, place), settings, device, folder)
-        stores.append(Store.open(folder, backbone.supporting))
+        stores.append(
+            Store.open(
+                folder, supporting=backbone.supporting, for_names=backbone.for_names, viewed=not backbone.for_names
+            )
+        )
     check_exportable(StoredBackbone.open(store.folder).file.stat().st_size for store in stores)
     return stores
 
@@ -54,7 +58,8 @@ def stores_for(
 def begin_store(name: str, backbone: Backbone, settings: FeatureSettings, device: torch.device, folder: Path) -> Store:
     StoredBackbone.save(name, backbone, folder)
     if not (folder / "store.json").exists():
-        Store(folder, backbone.parts, str(inference_dtype(settings.precision, device)).removeprefix("torch.")).save()
+        precision = str(inference_dtype(settings.precision, device)).removeprefix("torch.")
+        Store(folder, backbone.parts, precision, backbone.reads_names).save()
     return Store.open(folder)
 
 
@@ -70,18 +75,23 @@ def encode(
     device: torch.device,
     shard_images: int = SHARD_IMAGES,
     only: tuple[int, int] | None = None,
+    among: np.ndarray | None = None,
 ) -> int:
     """Adds what the stores lack, and counts the passes through a backbone. `only` asks for one shard of so many.
 
-    A sample of the images gets views, and so does each labelled one that may be learnt from.
+    A sample of the images gets views, and so does each labelled one that may be learnt from. A trial encodes only
+    `among` some rows.
     """
     wanted = {"clean": np.ones(len(catalogue), bool), "views": np.zeros(len(catalogue), bool)}
     wanted["views"][catalogue.sample(settings.view_images)] = True
     wanted["views"][np.intersect1d(catalogue.labelled, catalogue.learnable)] = True
+    if among is not None:
+        wanted = {kind: is_wanted & np.isin(np.arange(len(catalogue)), among) for kind, is_wanted in wanted.items()}
     lacking = {
         (number, kind): is_wanted & (Shards(store, kind, catalogue.keys).places < 0)
         for number, store in enumerate(stores)
         for kind, is_wanted in wanted.items()
+        if store.viewed or kind == "clean"
     }
     rows = np.flatnonzero(np.any(list(lacking.values()), 0))
     count = only[1] if only else max(1, math.ceil(len(rows) / shard_images))

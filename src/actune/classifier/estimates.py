@@ -1,65 +1,166 @@
 """How good a classifier is, from its predictions for images that it has not learnt from."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from actune.classifier.balanced import Interval, balanced_accuracy, balanced_gain, balanced_interval
+from actune.classifier.balanced import (
+    ClassScore,
+    Interval,
+    balanced_accuracy,
+    balanced_gain,
+    balanced_interval,
+    by_class,
+)
+from actune.classifier.precision import by_own_class, f1_credits, precision_credits
+from actune.models.decisions import decide
 
 FEWEST_IMAGES = 6
 Method = Literal["cross-validation", "test images", "test folder"]
 
 
 @dataclass(frozen=True)
-class Estimate:
+class AccuracyEstimate:
     """The score that model.json holds, in percent and with a 95% interval."""
 
+    title: ClassVar[str] = "balanced accuracy"
     balanced_accuracy: float
     low: float
     high: float
     images: int
     method: Method
 
+    @property
+    def score(self) -> float:
+        return self.balanced_accuracy
+
+
+@dataclass(frozen=True)
+class PrecisionEstimate:
+    """The same for a model that gives an image any number of classes."""
+
+    title: ClassVar[str] = "mean average precision"
+    mean_average_precision: float
+    low: float
+    high: float
+    macro_f1: float
+    f1_low: float
+    f1_high: float
+    images: int
+    method: Method
+
+    @property
+    def score(self) -> float:
+        return self.mean_average_precision
+
+
+Estimate = AccuracyEstimate | PrecisionEstimate
+
+
+class Credits(NamedTuple):
+    """Has a value for each pair of an image and one of its classes. The score is the mean of the classes' means."""
+
+    values: np.ndarray  # (repeats, pairs)
+    classes: np.ndarray
+    groups: np.ndarray
+
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
     rows: np.ndarray  # of the catalogue
     probabilities: np.ndarray  # (repeats, rows, classes)
-    truth: np.ndarray
+    truth: np.ndarray  # as `Catalogue.truth` gives it
     groups: np.ndarray
     method: Method
+    thresholds: np.ndarray | None = None  # of each class, if an image may have several
+
+    @property
+    def several(self) -> bool:
+        return self.thresholds is not None
+
+    @property
+    def title(self) -> str:
+        return (PrecisionEstimate if self.several else AccuracyEstimate).title
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return decide(self.probabilities, self.thresholds)
 
     @property
     def correct(self) -> np.ndarray:
-        correct: np.ndarray = self.probabilities.argmax(2) == self.truth
-        return correct
+        """Tells, as (repeats, rows), whether the whole label is right."""
+        correct: np.ndarray = self.predicted == self.truth
+        return np.asarray(correct.all(2)) if self.several else correct
+
+    @cached_property
+    def credits(self) -> Credits:
+        if not self.several:
+            return Credits(self.correct, self.truth, self.groups)
+        places, classes = self.truth.nonzero()
+        return Credits(precision_credits(self.probabilities, self.truth), classes, self.groups[places])
+
+    @property
+    def score(self) -> float:
+        """Gives the balanced accuracy, or the mean average precision, in percent."""
+        return balanced_accuracy(*self.credits[:2]) if len(self.credits.classes) else 0.0
+
+    @property
+    def by_guessing(self) -> float:
+        """Gives the score of a classifier that does not look at the images."""
+        if not self.several:
+            return 100 / len(np.unique(self.truth))
+        return 100 * float(self.truth[:, self.truth.any(0)].mean())
 
     def among(self, rows: np.ndarray) -> "HeldOutPredictions":
         """Keeps those rows, in ascending order."""
         places = np.intersect1d(self.rows, rows, return_indices=True)[1]
         kept = self.rows[places], self.probabilities[:, places], self.truth[places], self.groups[places]
-        return HeldOutPredictions(*kept, self.method)
+        return HeldOutPredictions(*kept, self.method, self.thresholds)
+
+    def beside(self, other: "HeldOutPredictions") -> "HeldOutPredictions":
+        """Keeps the rows and the classes that both were judged on."""
+        ours, theirs = self.among(other.rows), other.among(self.rows)
+        return replace(ours, truth=ours.truth & theirs.truth) if self.several else ours
 
     def estimate(self) -> Estimate | None:
         """Gives None if cross-validation had too little to go by. Test images were meant for this, however few."""
         is_enough = len(self.rows) >= FEWEST_IMAGES and len(np.unique(self.truth)) > 1
-        if not len(self.rows) or (self.method == "cross-validation" and not is_enough):
+        if not len(self.rows) or not len(self.credits.classes) or (self.method == "cross-validation" and not is_enough):
             return None
-        return Estimate(*self.interval(), len(self.rows), self.method)
+        if self.several:
+            return PrecisionEstimate(*self.interval(), *self.f1_interval(), len(self.rows), self.method)
+        return AccuracyEstimate(*self.interval(), len(self.rows), self.method)
 
     def interval(self) -> Interval:
-        return balanced_interval(self.correct, self.truth, self.groups, self._widening())
+        return balanced_interval(*self.credits, self._widening())
+
+    def f1_interval(self) -> Interval:
+        return balanced_interval(f1_credits(self.predicted, self.truth), *self.credits[1:], self._widening())
 
     def plain_interval(self) -> Interval:
         """Gives that of the accuracy, where every image counts alike."""
-        return balanced_interval(self.correct, np.zeros_like(self.truth), self.groups, self._widening())
+        return balanced_interval(self.correct, np.zeros(len(self.rows), int), self.groups, self._widening())
+
+    def by_class(self) -> list[ClassScore]:
+        """Counts each image once, however many repeats there are."""
+        repeats, _, classes = self.probabilities.shape
+        truth, predicted = np.concatenate([self.truth] * repeats), np.concatenate(self.predicted)
+        scores = by_own_class(truth, predicted) if self.several else by_class(truth, predicted, classes)
+        return [each._replace(count=each.count // repeats) for each in scores]
+
+    def by_class_score(self) -> list[float | None]:
+        """Gives each class's part of the score: its recall, or its average precision."""
+        values, classes, _ = self.credits
+        members = (classes == number for number in range(self.probabilities.shape[2]))
+        return [100 * float(values[:, own].mean()) if own.any() else None for own in members]
 
     def gain_over(self, other: "HeldOutPredictions") -> Interval:
         """Pairs the two on the rows and in the repeats that both have."""
-        ours, theirs = self.among(other.rows), other.among(self.rows)
+        ours, theirs = self.beside(other).credits, other.beside(self).credits
         repeats = min(len(self.probabilities), len(other.probabilities))
-        return balanced_gain(ours.correct[:repeats], theirs.correct[:repeats], ours.truth, ours.groups)
+        return balanced_gain(ours.values[:repeats], theirs.values[:repeats], ours.classes, ours.groups)
 
     def _widening(self) -> float:
         """Folds learn from each other, so their mistakes are not independent: if one image misleads about another,
@@ -67,5 +168,5 @@ class HeldOutPredictions:
         """
         if self.method != "cross-validation":
             return 1
-        by_guessing = 100 - 100 / self.probabilities.shape[2]
-        return 1 + min(1, (100 - balanced_accuracy(self.correct, self.truth)) / by_guessing)
+        by_guessing = self.by_guessing if self.several else 100 / self.probabilities.shape[2]
+        return 1 + min(1, (100 - self.score) / max(1, 100 - by_guessing))

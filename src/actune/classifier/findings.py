@@ -10,6 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from actune.classifier.balanced import Interval
 from actune.classifier.estimates import Estimate, HeldOutPredictions
+from actune.data.imageset import UNLABELLED
 from actune.errors import check_format
 
 FORMAT, FILE = 1, "findings.npz"
@@ -19,7 +20,7 @@ class Suspects(NamedTuple):
     """Labels that a classifier which had not seen them disagrees with, the least believable first."""
 
     rows: np.ndarray
-    guesses: np.ndarray  # the likeliest class
+    guesses: np.ndarray  # the likeliest label, as `Catalogue.truth` gives one
     probabilities: np.ndarray  # of that
 
 
@@ -28,12 +29,24 @@ class Suggestions(NamedTuple):
 
     rows: np.ndarray
     by_chance: np.ndarray  # whether each was drawn, and not picked
-    guesses: np.ndarray  # for every row of the catalogue: its likeliest class, or UNLABELLED if it was not looked at
+    # For every row of the catalogue: its likeliest label, or UNLABELLED if it was not looked at.
+    guesses: np.ndarray  # (images,), or (images, classes) if an image may have several
+
+    @property
+    def guessed(self) -> np.ndarray:
+        return np.flatnonzero(self.guesses.reshape(len(self.guesses), -1)[:, 0] != UNLABELLED)
 
 
 class ImageMap(NamedTuple):
     rows: np.ndarray
     points: np.ndarray  # (rows, 2)
+
+
+class NamesUsed(NamedTuple):
+    """What a fit made of the classes' names."""
+
+    weight: float  # from 0 for none to 1 for the usual
+    unlabelled: int  # classes that only their names define
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,7 @@ class Findings:
     picked: int = 0  # labels that a model chose, which are learnt but not judged
     test_twins: int = 0  # test images that are not judged, because they have a labelled relative outside
     refit_labels: int = 0  # that the model learnt from, if it was fitted again after it was judged
+    names: NamesUsed | None = None
 
     @property
     def estimate(self) -> Estimate | None:

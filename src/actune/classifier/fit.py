@@ -10,17 +10,16 @@ from typing import Literal
 
 import numpy as np
 import torch
-from scipy.special import softmax
 
-from actune.classifier.balanced import balanced_accuracy
-from actune.classifier.calibration import fit_scale
-from actune.classifier.estimates import HeldOutPredictions
+from actune.classifier.calibration import Calibration, fit_scale
+from actune.classifier.estimates import HeldOutPredictions, Method
 from actune.classifier.findings import Findings, Validated
-from actune.classifier.fitter import DEFAULT, PROBE, VARIANTS, Fitter, Unlabelled
+from actune.classifier.fitter import DEFAULT, PROBE, Fitter, Unlabelled
 from actune.classifier.mapping import map_images
 from actune.classifier.novelty import fit_novelty
 from actune.classifier.settings import OnBackbones
 from actune.classifier.suggesting import Suggester
+from actune.classifier.texts import Tower
 from actune.classifier.validation import Validation
 from actune.data.catalogue import Catalogue
 from actune.data.features import Features
@@ -49,11 +48,13 @@ def fit(
     source: Unlabelled | None = None,
     kept: Path | None = None,
     code: str = "",
+    tower: Tower | None = None,
 ) -> "Fit":
     """Fits ACT and UBGEAN. `refit` is the setting of that name, and `source` is for transfer.
 
     If it `tests`, it holds the test images out even where cross-validation alone could judge it.
     What needs no labels stays in the folder `kept`, so that the next fit of the same images and `code` is quick.
+    A `tower` embeds the names that the features lack.
     """
     has_test = bool(len(catalogue.rows("test")))
     is_tested = has_test and (tests or catalogue.about.own_test or refit == "never" or role != "default")
@@ -61,7 +62,7 @@ def fit(
     target = Unlabelled.of(catalogue, features, rows, settings.features.view_images)
     if kept:
         kept = _own_folder(kept, [target, source or target], f"{settings.head.neighbours} {code}")
-    fitter = Fitter(target, settings.head, device, source, kept)
+    fitter = Fitter(target, settings.head, device, source, kept, tower)
     # Test images that actune held out go back to the user's model. A test set that came as one stays one.
     refits = refit == "always" or (refit == "auto" and not catalogue.about.own_test)
     return Fit(catalogue, fitter, role, is_tested, is_tested and refits)
@@ -92,7 +93,7 @@ class Fit:
         """Gives the calibrated head that is exported. Without classes it is ACT's embedding alone."""
         if not (final := self.catalogue if self.refits else self.learnt).classes:
             return Head(self.fitter.learner.branches, [])
-        head = self.fitter.fit(final.labels, final.classes, self.scale)
+        head = self.fitter.fit(final, self.calibration)
         head.novelty = fit_novelty(self.fitter, final, self.validation.groups)
         return head
 
@@ -107,18 +108,20 @@ class Fit:
         note_estimate(self.judged.estimate() if about.classes else None, folder)
 
     @cached_property
-    def scale(self) -> float:
-        """Gives the factor that calibrates the logits."""
-        if self.role != "tuned":
-            return self.validation.scale
-        return fit_scale(self._val_logits[None], self.catalogue.labels[self.fair_val])
+    def calibration(self) -> Calibration:
+        return self.calibrated_on_val(self._val_logits) if self.role == "tuned" else self.validation.calibration
+
+    def calibrated_on_val(self, logits: np.ndarray) -> Calibration:
+        """Takes a trained network's logits for the fair validation images."""
+        scale = fit_scale(logits[None], self.catalogue.labels[self.fair_val])
+        return Calibration(scale, self.fitter.log_shares(self.learnt))
 
     @cached_property
     def judged(self) -> HeldOutPredictions:
         """Predicts the images that the estimate rests on."""
         if self.role == "tuned" or len(self.fair_test):
-            rows, labels = self.fair_test, self.learnt.labels
-            return self.held_out(rows, self.scale * self.fitter.logits(labels, len(self.learnt.classes), rows), "test")
+            logits = self.fitter.logits(self.learnt, self.fair_test)
+            return self.held_out(self.fair_test, logits, self.calibration, "test")
         return self.validation.judged()
 
     @cached_property
@@ -144,6 +147,7 @@ class Fit:
             picked=int(self.catalogue.picked[self.learnt.labelled].sum()),
             test_twins=int(self._has_twin.sum()),
             refit_labels=len(self.catalogue.labelled) if self.refits else 0,
+            names=self.fitter.names_used(self.learnt),
         )
 
     def scores(self, shots: Sequence[int] = (), draws: int = 0) -> Iterator[Row]:
@@ -152,31 +156,31 @@ class Fit:
             return
         own = "tuned" if self.role == "tuned" else DEFAULT
         if len(self.fair_val):
-            yield from _scores(own, self._on_val.correct, self._on_val.truth, "val_")
+            yield from _scores(own, self._on_val, "val_")
         if len(self.fair_test):
-            yield from _scores(own, self.judged.correct, self.judged.truth)
+            yield from _scores(own, self.judged)
         if self.role == "tuned":
             return
-        for name in [*VARIANTS, PROBE] if self.validation.judged().estimate() else []:
-            yield from _scores(name, (judged := self.validation.judged(name)).correct, judged.truth, "cv_")
+        variants = [*self.fitter.variants, *[PROBE] * bool(len(self.learnt.labelled))]
+        for name in variants if self.validation.judged().estimate() else []:
+            yield from _scores(name, self.validation.judged(name), "cv_")
         test, learnt = self.fair_test, self.catalogue.only(self.catalogue.rows("train", "val"))
         cases: list[tuple[int | None, int | None]] = [(None, None), *product(shots, range(draws))]
         for count, draw in cases if len(test) else []:
-            labels = learnt.labels if draw is None else learnt.only(per_class_sample(learnt.labels, count, draw)).labels
-            for name in [name for name in [*VARIANTS, PROBE] if count or name != DEFAULT]:
-                truth = self.catalogue.labels[test]
-                correct = self.fitter.predict(name, labels, learnt.classes, test) == truth
-                yield from _scores(name, correct, truth, "", count, draw)
+            drawn = learnt if draw is None else learnt.only(per_class_sample(learnt.strata, count, draw))
+            plain = Calibration(1, self.fitter.log_shares(drawn), self.calibration.thresholds)
+            for name in [name for name in variants if count or name != DEFAULT]:
+                judged = self.held_out(test, self.fitter.logits(drawn, test, name), plain, "test")
+                yield from _scores(name, judged, "", count, draw)
 
-    def held_out(self, rows: np.ndarray, logits: np.ndarray, split: str) -> HeldOutPredictions:
-        """Takes any model's calibrated logits for those rows of the validation or test images."""
-        catalogue = self.catalogue
-        probabilities = softmax(logits + self.fitter.log_shares(self.learnt.labels, catalogue.classes), 1)[None]
-        is_own = split == "test" and catalogue.about.own_test
+    def held_out(
+        self, rows: np.ndarray, logits: np.ndarray, calibration: Calibration, split: str
+    ) -> HeldOutPredictions:
+        """Takes any model's logits for those rows of the validation or test images."""
+        method: Method = "test folder" if split == "test" and self.catalogue.about.own_test else "test images"
         groups = (self._groups_with_test if split == "test" else self.validation.groups)[rows]
-        return HeldOutPredictions(
-            rows, probabilities, catalogue.labels[rows], groups, "test folder" if is_own else "test images"
-        )
+        probabilities, truth = calibration.probabilities(logits)[None], self.catalogue.truth(rows)
+        return HeldOutPredictions(rows, probabilities, truth, groups, method, calibration.thresholds)
 
     @cached_property
     def fair_val(self) -> np.ndarray:
@@ -210,11 +214,11 @@ class Fit:
     @cached_property
     def _val_logits(self) -> np.ndarray:
         train, val = self.catalogue.only(self.catalogue.rows("train")), self.catalogue.rows("val")
-        return self.fitter.logits(train.labels, len(train.classes), self.fair_val, unseen=val)
+        return self.fitter.logits(train, self.fair_val, unseen=val)
 
     @cached_property
     def _on_val(self) -> HeldOutPredictions:
-        return self.held_out(self.fair_val, self.scale * self._val_logits, "val")
+        return self.held_out(self.fair_val, self._val_logits, self.calibration, "val")
 
 
 def _own_folder(home: Path, images: list[Unlabelled], recipe: str) -> Path:
@@ -222,19 +226,18 @@ def _own_folder(home: Path, images: list[Unlabelled], recipe: str) -> Path:
     digest = hashlib.sha256(recipe.encode())
     for features, _, sample in images:
         digest.update(features.keys[sample].tobytes())
-        digest.update(str([(each.folder.name, each.precision, each.supporting) for each in features.stores]).encode())
+        digest.update(
+            str([(each.folder.name, each.precision, each.supporting, each.viewed) for each in features.stores]).encode()
+        )
     for other in set(home.glob("*")) - {folder := home / digest.hexdigest()[:16]}:
         shutil.rmtree(other)
     return folder
 
 
 def _scores(
-    name: str,
-    correct: np.ndarray,
-    truth: np.ndarray,
-    prefix: str = "",
-    shots: int | None = None,
-    draw: int | None = None,
+    name: str, judged: HeldOutPredictions, prefix: str = "", shots: int | None = None, draw: int | None = None
 ) -> list[Row]:
-    scores = {"top1": 100 * float(correct.mean()), "balanced_top1": balanced_accuracy(correct, truth)}
+    scores = {"top1": 100 * float(judged.correct.mean()), "balanced_top1": judged.score}
+    if judged.several:
+        scores = {"mean_average_precision": judged.score}
     return [Row(name, prefix + metric, value, shots, draw) for metric, value in scores.items()]

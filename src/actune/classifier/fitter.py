@@ -11,11 +11,17 @@ from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from actune.classifier.act import Components, fit_branches, principal_components, prior_lengths, whitening
+from actune.classifier.act import Components, branches_of, fit_branches, principal_components, prior_lengths, whitening
+from actune.classifier.calibration import Calibration, log_shares
+from actune.classifier.cases import NO_ROWS, Case
+from actune.classifier.findings import NamesUsed
+from actune.classifier.learner import Learner
 from actune.classifier.likeness import Likeness
+from actune.classifier.names import weigh_names
 from actune.classifier.near_duplicates import find_near_duplicates
 from actune.classifier.settings import HeadSettings
-from actune.classifier.ubgean import NO_ROWS, Case, Classifier, Learner, log_shares
+from actune.classifier.texts import Texts, Tower, captions_of, needs_names
+from actune.classifier.ubgean import Classifier
 from actune.data.catalogue import Catalogue
 from actune.data.features import Features, runs
 from actune.data.imageset import UNLABELLED
@@ -23,19 +29,22 @@ from actune.errors import ActuneError
 from actune.models.backbones.stored import save_tensors
 from actune.models.head import Branches, Head, calibrate
 
+NEVER = -100  # the logit of a class that a sample of a public dataset has no label for
 MOST_LABELS_TO_SEARCH_FROM = 10  # a class with more is placed well enough by its labels
 
 
 class Variant(NamedTuple):
     act: bool
     classifier: Classifier
+    names: bool = True
 
 
-DEFAULT, PROBE = "act_ubgean", "probe"
+DEFAULT, NO_NAMES, PROBE = "act_ubgean", "no_names", "probe"
 VARIANTS = {
     DEFAULT: Variant(True, "ubgean"),
     "no_consistency": Variant(True, "label term"),
     "no_act": Variant(False, "ubgean"),
+    NO_NAMES: Variant(True, "ubgean", names=False),
     "neither": Variant(False, "label term"),
     "act_templates": Variant(True, "templates"),
 }
@@ -70,9 +79,12 @@ class Fitter:
         device: torch.device,
         source: Unlabelled | None = None,
         kept: Path | None = None,
+        tower: Tower | None = None,
     ) -> None:
         self.target, self.source, self.settings, self.device = target, source or target, settings, device
         self.kept, self._searched, self._groups = kept, np.zeros(0, int), np.zeros(0, int)
+        self.texts = Texts(store, tower) if (store := target.features.image_text) else None
+        self.variants = [name for name in VARIANTS if self.texts or name != NO_NAMES]
 
     @cached_property
     def learner(self) -> Learner:
@@ -96,46 +108,53 @@ class Fitter:
             save_tensors(compute(), file)
         return {name: value.to(self.device) for name, value in load_file(file).items()}
 
-    def fit(self, labels: np.ndarray, classes: list[str], scale: float = 1) -> Head:
-        """Fits a head, which `scale` calibrates."""
-        [head] = self.learner.fit([Case(labels, len(classes), self.look_alikes(labels))])
-        head.classes = classes
-        calibrate(head.fc, scale, self.log_shares(labels, classes))
+    def case(self, catalogue: Catalogue, unseen: np.ndarray = NO_ROWS) -> Case:
+        captions = captions_of(catalogue.about) if self.texts else []
+        templates = torch.from_numpy(self.texts(captions)).to(self.device) if self.texts and captions else None
+        return Case.of(catalogue, templates, further=self.look_alikes(catalogue), unseen=unseen)
+
+    def fit(self, catalogue: Catalogue, calibration: Calibration | None = None) -> Head:
+        [head] = self.learner.fit([self.case(catalogue)])
+        if catalogue.only_named and not self.texts:
+            raise ActuneError(needs_names(catalogue.only_named[0]))
+        head.get_parameter("fc.bias").nan_to_num_(neginf=NEVER)
+        calibration = calibration or Calibration(1, self.log_shares(catalogue))
+        head.classes, head.thresholds = catalogue.classes, calibration.thresholds
+        calibrate(head.fc, calibration.scale, calibration.shift)
         return head
 
-    def log_shares(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
-        return log_shares(self.settings.class_shares, labels, classes).numpy()
+    def log_shares(self, catalogue: Catalogue) -> np.ndarray:
+        return log_shares(self.settings.class_shares, catalogue)
+
+    def can_guess(self, catalogue: Catalogue) -> bool:
+        """Tells whether two different labels, or the names of classes, are there to go by."""
+        has_names = self.texts and catalogue.about.named and captions_of(catalogue.about)
+        is_a_choice = len(catalogue.classes) > (0 if catalogue.about.several else 1)
+        return bool(has_names and is_a_choice) or len(np.unique(catalogue.labels[catalogue.labelled])) > 1
+
+    def names_used(self, catalogue: Catalogue) -> NamesUsed | None:
+        if (case := self.case(catalogue)).templates is None:
+            return None
+        return NamesUsed(weigh_names(case, self.learner.names(case)), int((~case.has_labels).sum()))
 
     def logits(
-        self, labels: np.ndarray, classes: int, rows: np.ndarray, name: str = DEFAULT, unseen: np.ndarray = NO_ROWS
+        self, catalogue: Catalogue, rows: np.ndarray, name: str = DEFAULT, unseen: np.ndarray = NO_ROWS
     ) -> np.ndarray:
-        """Gives the logits of a variant or the PROBE, for even classes. A class without labels gets minus infinity."""
-        return self.logits_of_each([(Case(labels, classes, unseen=unseen), rows)], name)[0]
+        """Gives the logits of a variant or the PROBE, for even classes. A class that it cannot learn gets -inf."""
+        return self.logits_of_each([(self.case(catalogue, unseen), rows)], name)[0]
 
     def logits_of_each(self, questions: list[tuple[Case, np.ndarray]], name: str) -> list[np.ndarray]:
         """Gives the `logits` of several cases, each for its own rows."""
-        found, pending = [np.full((len(rows), case.classes), -np.inf, np.float32) for case, rows in questions], []
-        for logits, ((labels, _, _, unseen), rows) in zip(found, questions, strict=True):
-            present = np.unique(labels[labels != UNLABELLED])
-            renumbered = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(present, labels))
-            if len(present) == 1:
-                logits[:, present] = 0
-            elif name == PROBE:
-                logits[:, present] = self._probe(renumbered, rows)
-            else:
-                pending.append(
-                    (Case(renumbered, len(present), self.look_alikes(labels), unseen), rows, logits, present)
-                )
-        if pending:
-            learner = self.learner if VARIANTS[name].act else self.learner_without_act
-            heads = learner.fit([case for case, *_ in pending], VARIANTS[name].classifier)
-            for head, (_, rows, logits, present) in zip(heads, pending, strict=True):
-                logits[:, present] = learner.logits(head, rows)
-        return found
+        if name == PROBE:
+            return [self._probe(case, rows) for case, rows in questions]
+        act, classifier, names = VARIANTS[name]
+        learner = self.learner if act else self.learner_without_act
+        heads = learner.fit([case if names else case._replace(templates=None) for case, _ in questions], classifier)
+        return [learner.logits(head, rows) for head, (_, rows) in zip(heads, questions, strict=True)]
 
-    def look_alikes(self, labels: np.ndarray) -> np.ndarray:
+    def look_alikes(self, catalogue: Catalogue) -> np.ndarray:
         """Finds images beyond the sample that look like a class with few labels, since a sample misses rare ones."""
-        labelled = np.flatnonzero(labels != UNLABELLED)
+        labels, labelled = catalogue.strata, catalogue.labelled
         has_few = np.bincount(labels[labelled])[labels[labelled]] <= MOST_LABELS_TO_SEARCH_FROM
         found = self.likeness.nearest(labelled[has_few]).T.ravel()  # each label's nearest come first
         found = found[np.sort(np.unique(found, return_index=True)[1])]
@@ -147,22 +166,28 @@ class Fitter:
         clean = (torch.from_numpy(self.target.features.clean(run)).to(self.device).float() for run in runs(rows))
         return torch.cat([module(features).cpu() for features in clean])
 
-    def predict(self, name: str, labels: np.ndarray, classes: list[str], rows: np.ndarray) -> np.ndarray:
-        """Gives the classes that a variant, or the PROBE, takes those rows for."""
-        return (self.logits(labels, len(classes), rows, name) + self.log_shares(labels, classes)).argmax(1)
+    def predict(self, name: str, catalogue: Catalogue, rows: np.ndarray) -> np.ndarray:
+        """Gives the one class that a variant, or the PROBE, takes each of those rows for."""
+        return (self.logits(catalogue, rows, name) + self.log_shares(catalogue)).argmax(1)
 
     def near_duplicates(self, catalogue: Catalogue) -> np.ndarray:
         """Groups the labelled rows and those that a fit learns from. A label among those costs no new search."""
-        rows = np.concatenate([catalogue.labelled, self.target.sample, self.look_alikes(catalogue.labels)])
+        rows = np.concatenate([catalogue.labelled, self.target.sample, self.look_alikes(catalogue)])
         if not np.array_equal(rows := catalogue.by_content(np.unique(rows)), self._searched):
             self._searched, self._groups = rows, np.arange(len(catalogue))
             self._groups[rows] = rows[find_near_duplicates(self.likeness.embed(rows).cpu())]
         return self._groups
 
-    def _probe(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        labelled, features = np.flatnonzero(labels != UNLABELLED), self.target.features
-        probe = LogisticRegression(max_iter=1000).fit(features.main(labelled), labels[labelled])
-        return np.log(probe.predict_proba(features.main(rows)).clip(min=1e-30))
+    def _probe(self, case: Case, rows: np.ndarray) -> np.ndarray:
+        labelled, asked = map(self.target.features.main, (case.rows, rows))
+        logits = np.full((len(rows), case.classes), -np.inf, np.float32)
+        logits[:, case.has_labels] = 0
+        if case.several:
+            for number in np.flatnonzero(case.has_labels & ~case.truth.all(0)):
+                logits[:, number] = _regression(labelled, case.truth[:, number]).decision_function(asked)
+        elif case.has_labels.sum() > 1:
+            logits[:, case.has_labels] = np.log(_regression(labelled, case.truth).predict_proba(asked).clip(min=1e-30))
+        return logits
 
     @cached_property
     def _components(self) -> Components:
@@ -170,9 +195,13 @@ class Fitter:
 
     def _make_learner(self, name: str, act: bool) -> Learner:
         mapping = self.remembered(name, lambda: fit_branches(self._components, self.settings.neighbours, act))
-        branches = Branches(**mapping, lengths=prior_lengths().to(self.device))
-        learner = Learner(self.target.features, branches, sample := self.target.sample, self.settings)
+        branches = Branches(**mapping, lengths=prior_lengths(branches_of(self.target.features)).to(self.device))
+        learner = Learner(self.target.features, branches, sample := self.target.sample, self.settings.beta)
         embedded = self.remembered(f"{name}-sample", lambda: {"views": learner.views[sample]})["views"]
         learner.views.keep(sample, embedded)
         learner.clean.keep(sample, embedded[:, 0])
         return learner
+
+
+def _regression(features: np.ndarray, labels: np.ndarray) -> LogisticRegression:
+    return LogisticRegression(max_iter=1000).fit(features, labels)

@@ -16,9 +16,9 @@ def map_images(fitter: Fitter, catalogue: Catalogue) -> ImageMap:
     """Maps the sample, which no label changes. Other labelled images go beside their nearest neighbour in it."""
     learner, sample = fitter.learner, fitter.target.sample[:MAPPED]
     added = catalogue.by_content(np.setdiff1d(catalogue.labelled, sample))[:MOST_ADDED]
-    embedded = learner.embed(learner.branches, sample)
+    embedded = learner.embed(sample)
     points = fitter.remembered("map", lambda: {"points": _in_the_plane(embedded)})["points"].cpu()
-    nearest = (learner.embed(learner.branches, added) @ embedded.T).argmax(1).cpu()
+    nearest = (learner.embed(added) @ embedded.T).argmax(1).cpu()
     return ImageMap(np.concatenate([sample, added]), torch.cat([points, points[nearest]]).numpy())
 
 

@@ -18,14 +18,17 @@ def _named(value: object) -> object:
 
 
 def _has_a_leader(backbones: list[BackboneSettings]) -> list[BackboneSettings]:
-    if not backbones or backbones[0].supporting:
-        raise ValueError("should start with a backbone that is not `supporting`.")
+    if not backbones or backbones[0].supporting or backbones[0].for_names:
+        raise ValueError("should start with a backbone that is not `supporting`, nor only `for_names`.")
+    if sum(backbone.for_names for backbone in backbones) > 1:
+        raise ValueError("should have only one backbone `for_names`.")
     return backbones
 
 
 DEFAULT_BACKBONES = [
     BackboneSettings(name="facebook/dinov2-small"),
     BackboneSettings(name="timm/resnet18.a1_in1k", size=96, view_size=96, supporting=True),
+    BackboneSettings(name="google/siglip-base-patch16-224", for_names=True),
 ]
 
 

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from torch import Tensor
 
-from actune.classifier.calibration import USUAL_SCALE
+from actune.classifier.calibration import USUAL_SCALE, USUAL_THRESHOLD
+from actune.classifier.cases import NO_ROWS
 from actune.classifier.findings import Suggestions
 from actune.classifier.fitter import Fitter
-from actune.classifier.ubgean import NO_ROWS
 from actune.data.catalogue import Catalogue
 from actune.data.features import runs
 from actune.data.imageset import UNLABELLED
@@ -59,15 +59,15 @@ class Suggester:
         is_waiting[skipped] = False
         waiting, first = self.shuffled[is_waiting[self.shuffled]], self.fitter.target.sample
         sample = np.concatenate([first[is_waiting[first]], waiting[~np.isin(waiting, first)]])[:SAMPLED]
-        found = np.setdiff1d(np.union1d(likeness.strays, self.fitter.look_alikes(labels)[:SAMPLED]), sample)
+        found = np.setdiff1d(np.union1d(likeness.strays, self.fitter.look_alikes(self.catalogue)[:SAMPLED]), sample)
         rows = np.concatenate([sample, found[is_waiting[found]]])
-        doubts, guesses = np.ones(len(rows)), np.full(len(labels), UNLABELLED)
-        if len(np.unique(labels[self.catalogue.labelled])) > 1:
+        doubts, several = np.ones(len(rows)), self.catalogue.about.several
+        guesses = np.full((len(labels), len(self.catalogue.classes)) if several else len(labels), UNLABELLED, np.int16)
+        if self.fitter.can_guess(self.catalogue):
             guessed = np.concatenate([rows, skipped])
-            logits = self.fitter.logits(labels, len(self.catalogue.classes), guessed)
-            guesses[guessed] = logits.argmax(1)
-            second, first = np.sort(softmax(USUAL_SCALE * logits[: len(rows)], 1))[:, -2:].T
-            doubts = 1 - (first - second)
+            logits = self.fitter.logits(self.catalogue, guessed)
+            guesses[guessed] = expit(logits) >= USUAL_THRESHOLD if several else logits.argmax(1)
+            doubts = 1 - _margins(logits[: len(rows)], several)
         picked = self._pick(rows, doubts, np.concatenate([self.catalogue.labelled, skipped]), count)
         order = np.array(in_turn(picked, waiting[self.by_chance[waiting]][:count].tolist(), count), int)
         return Suggestions(order, self.by_chance[order], guesses)
@@ -91,7 +91,15 @@ class Suggester:
         return [candidates[place] for place in places]
 
     def _embed(self, rows: np.ndarray) -> Tensor:
-        return self.fitter.learner.embed(self.fitter.learner.branches, rows)
+        return self.fitter.learner.embed(rows)
+
+
+def _margins(logits: np.ndarray, several: bool) -> np.ndarray:
+    """Gives the lead of the likeliest answer over the next; with several classes, in the least certain class."""
+    if several:
+        return np.asarray(np.abs(2 * expit(logits) - 1).min(1))
+    second, first = np.sort(softmax(USUAL_SCALE * logits, 1))[:, -2:].T
+    return np.asarray(first - second)
 
 
 def _standing(images: Tensor, others: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Deeper tuning of the first backbone, from the classifier on its frozen features and that one's guesses."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from actune.classifier.act import BRANCHES, fit_branches, principal_components, prior_lengths
+from actune.atomic import link_all
+from actune.classifier.act import Branch, branches_of, fit_branches, principal_components, prior_lengths
 from actune.classifier.encode import begin_store, encode
 from actune.classifier.fitter import Fitter
+from actune.classifier.last_layer import LOGIT_SCALE, SHARPENING
 from actune.classifier.ridge import solve_ridge
 from actune.classifier.settings import FeatureSettings
-from actune.classifier.ubgean import LOGIT_SCALE, SHARPENING
+from actune.classifier.texts import KIND
 from actune.data.catalogue import Catalogue
 from actune.data.features import Features
 from actune.data.imageset import UNLABELLED
-from actune.data.views.kinds import Kind, render_kind
+from actune.data.views.kinds import UPRIGHT, Kind, render_kind
 from actune.data.views.render import to_float
 from actune.devices import to_device
 from actune.models.backbones.base import Backbone
@@ -44,13 +47,16 @@ def tune(
 ) -> History:
     """Trains `backbone` itself, the first of the fitter's, on the device that holds it."""
     labels, classes = catalogue.labels, catalogue.classes
-    cheap, pool = fitter.fit(labels, classes), fitter.target.sample
+    cheap, pool = fitter.fit(catalogue), fitter.target.sample
     labelled, guessed = np.flatnonzero(labels != UNLABELLED), pool[labels[pool] == UNLABELLED]
     targets = np.zeros((len(labels), len(classes)), np.float32)
     targets[guessed] = (SHARPENING * fitter.apply(cheap, guessed)).softmax(1).numpy()
     targets[labelled, labels[labelled]] = 1
     examples = np.concatenate([guessed, _evened(labelled, labels, round(LABELLED_SHARE * len(pool)))])
-    kind, size = _safest_kind(cheap), backbone.size if settings.full_size else backbone.view_size
+    kind, size = (
+        _safest_kind(cheap, branches_of(fitter.target.features)),
+        backbone.size if settings.full_size else backbone.view_size,
+    )
 
     def pairs(rows: np.ndarray, step: int) -> Tensor:
         pixels = to_device(catalogue.images[rows], fitter.device)
@@ -69,7 +75,10 @@ def with_tuned(
 ) -> Features:
     """Gives the features, with the first backbone's encoded anew into a store in `folder`."""
     name, device = StoredBackbone.open(features.stores[0].folder).description["name"], backbone.mean.device
-    encode(catalogue, [store := begin_store(name, backbone, settings, device, folder)], settings, device)
+    store = replace(begin_store(name, backbone, settings, device, folder), **features.stores[0].use)  # type: ignore[arg-type]
+    encode(catalogue, [store], settings, device)
+    if (texts := features.stores[0].folder / KIND).exists():
+        link_all(texts, folder / KIND)
     return Features([store, *features.stores[1:]], catalogue.keys)
 
 
@@ -80,10 +89,10 @@ def _evened(labelled: np.ndarray, labels: np.ndarray, at_least: int) -> np.ndarr
     return np.concatenate([np.resize(rows, max(share, len(rows))) for rows in members])
 
 
-def _safest_kind(cheap: Head) -> Kind:
+def _safest_kind(cheap: Head, branches: list[Branch]) -> Kind:
     """Gives the strongest view of the branch with views that the labels trust most."""
-    trusted = zip(cheap.branches.lengths.tolist(), BRANCHES.values(), strict=True)
-    return max((length, branch.kinds[-1]) for length, branch in trusted if branch.kinds)[1]
+    trusted = zip(cheap.branches.lengths.tolist(), branches, strict=True)
+    return max(((length, branch.kinds[-1]) for length, branch in trusted if branch.kinds), default=(0, UPRIGHT))[1]
 
 
 def _starting_head(fitter: Fitter, rows: np.ndarray, targets: np.ndarray, classes: list[str]) -> Head:
@@ -92,7 +101,7 @@ def _starting_head(fitter: Fitter, rows: np.ndarray, targets: np.ndarray, classe
     alone = Features(features.stores[:1], features.keys)
     exact = fit_branches(principal_components(alone, fitter.target.sample, fitter.device), fitter.settings.neighbours)
     kept = slice(TRAINED_BRANCHES)
-    lengths = F.normalize(prior_lengths()[kept], dim=0).to(fitter.device)
+    lengths = F.normalize(prior_lengths(branches_of(alone))[kept], dim=0).to(fitter.device)
     head = Head(Branches(exact["weight"][kept], exact["bias"][kept], lengths), classes)
     embedded = head.branches(to_device(alone.clean(rows), fitter.device).float())
     weight = solve_ridge([(embedded, to_device(targets[rows] - 1 / len(classes), fitter.device))], is_few=False)

@@ -8,19 +8,19 @@ import warnings
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from actune.classifier.calibration import fit_scale
+from actune.classifier.calibration import Calibration, calibrate_each, fit_scale
+from actune.classifier.cases import Case
 from actune.classifier.estimates import HeldOutPredictions
 from actune.classifier.findings import Suspects, Validated
-from actune.classifier.fitter import DEFAULT, Fitter
-from actune.classifier.ubgean import Case
+from actune.classifier.fitter import DEFAULT, NO_NAMES, Fitter
 from actune.data.catalogue import Catalogue
+from actune.models.decisions import confidence, decide
 from actune.progress import progress
 
 FOLDS = 5
-CONTROLS = ("no_act", "no_consistency")
+CONTROLS = ("no_act", "no_consistency", NO_NAMES)
 SHARES = (0.25, 0.5)  # of the labels, on the learning curve
 MOST_REPEATS, LABELS_OVER_ALL_REPEATS = 3, 400
 MOST_LABELS_IN_A_FIT = 5000
@@ -32,7 +32,7 @@ class Validation:
     def __init__(self, fitter: Fitter, catalogue: Catalogue, repeats: int | None = None) -> None:
         self.fitter, self.catalogue = fitter, catalogue
         self.rows = catalogue.by_content(catalogue.labelled)
-        self.truth = catalogue.labels[self.rows]
+        self.truth, self.strata = catalogue.truth(self.rows), catalogue.strata[self.rows]
         self.repeats = repeats or int(np.clip(round(LABELS_OVER_ALL_REPEATS / max(1, len(self.rows))), 1, MOST_REPEATS))
         self._logits = cache(self._cross_validate)
 
@@ -42,28 +42,41 @@ class Validation:
         return self.fitter.near_duplicates(self.catalogue) if self.catalogue.groups is None else self.catalogue.groups
 
     @cached_property
-    def scale(self) -> float:
-        """Gives the factor that calibrates the logits."""
-        return fit_scale(self._repeated()[:, self._can_be_judged], self.truth[self._can_be_judged])
+    def calibration(self) -> Calibration:
+        logits, truth = self._repeated()[:, self._can_be_judged], self.truth[self._can_be_judged]
+        shift = self.fitter.log_shares(self.catalogue)
+        return calibrate_each(logits, truth) if truth.ndim == 2 else Calibration(fit_scale(logits, truth), shift)
 
     def judged(self, name: str = DEFAULT, share: float = 1) -> HeldOutPredictions:
         """Predicts the labels that are a fair sample, from that `share` of the others."""
         logits = self._logits(name, share)
         # The images that a model picked are harder than most, and their labels may be its own guesses.
         scored = self._can_be_judged & ~self.catalogue.picked[self.rows] & np.isfinite(logits[0]).any(1)
-        shift = self.fitter.log_shares(self.catalogue.labels, self.catalogue.classes)
-        rows, logits = self.rows[scored], self.scale * logits[:, scored] + shift
-        probabilities = softmax(logits, 2) if len(rows) else logits
-        return HeldOutPredictions(rows, probabilities, self.truth[scored], self.groups[rows], "cross-validation")
+        rows, truth, probabilities = (
+            self.rows[scored],
+            self.truth[scored],
+            self.calibration.probabilities(logits[:, scored]),
+        )
+        if self.catalogue.about.several:
+            truth = truth & self._judged_classes
+        groups, thresholds = self.groups[rows], self.calibration.thresholds
+        return HeldOutPredictions(rows, probabilities, truth, groups, "cross-validation", thresholds)
 
     def suspects(self) -> Suspects:
         rows, truth = self.rows[self._can_be_judged], self.truth[self._can_be_judged]
         if not len(rows):
             return Suspects(rows, truth, np.zeros(0))
-        probabilities = softmax(self.scale * self._repeated()[:, self._can_be_judged], 2).mean(0)
-        belief = probabilities[np.arange(len(rows)), truth] / probabilities.max(1)
+        logits, (scale, _, thresholds) = self._repeated()[:, self._can_be_judged], self.calibration
+        if thresholds is None:
+            probabilities = Calibration(scale, np.zeros(1)).probabilities(logits).mean(0)
+            belief = probabilities[np.arange(len(rows)), truth] / probabilities.max(1)
+        else:
+            probabilities = np.where(self._judged_classes, self.calibration.probabilities(logits).mean(0), truth)
+            is_disputed = decide(probabilities, thresholds) != truth
+            belief = np.where(is_disputed, np.where(truth, probabilities, 1 - probabilities), 1).min(1)
         order = np.argsort(belief, kind="stable")[: (belief < 1).sum()]
-        return Suspects(rows[order], probabilities.argmax(1)[order], probabilities.max(1)[order])
+        doubted = probabilities[order]
+        return Suspects(rows[order], decide(doubted, thresholds), confidence(doubted, thresholds))
 
     def examine(self) -> Validated:
         judged, near_duplicates = self.judged(), None
@@ -77,7 +90,8 @@ class Validation:
         points = [self.judged(share=share) for share in shares.values()]
         curve = {count: point.interval() for count, point in zip(shares, points, strict=True)}
         last_step = judged.gain_over(points[-2]) if len(points) > 1 else None
-        gains = {name: judged.gain_over(self.judged(name)) for name in CONTROLS}
+        controls = [name for name in self.fitter.variants if name in CONTROLS]
+        gains = {name: judged.gain_over(self.judged(name)) for name in controls}
         return Validated(estimate, curve, last_step, gains, self.suspects(), near_duplicates)
 
     def _labels_in_a_fit(self, share: float) -> int:
@@ -88,8 +102,15 @@ class Validation:
     def _can_be_judged(self) -> np.ndarray:
         """Tells whether each row's class was left a label to learn from, and another class too."""
         known = np.isfinite(self._repeated())
+        if self.catalogue.about.several:
+            return np.asarray(known.any(2).all(0))
         can: np.ndarray = (known[:, np.arange(len(self.rows)), self.truth] & (known.sum(2) > 1)).all(0)
         return can
+
+    @cached_property
+    def _judged_classes(self) -> np.ndarray:
+        """Tells, where an image may have several, which classes every fold could learn."""
+        return np.asarray(np.isfinite(self._repeated()[:, self._can_be_judged]).all((0, 1)))
 
     def _repeated(self) -> np.ndarray:
         return self._logits(DEFAULT, 1)
@@ -99,17 +120,17 @@ class Validation:
         """Gives, for each repeat, the places in `rows` that each fold holds out."""
         _, first, groups = np.unique(self.groups[self.rows], return_index=True, return_inverse=True)
         groups = first.argsort().argsort()[groups]  # numbered by content, as the rows are
-        count = min(FOLDS, len(first), np.bincount(self.truth, minlength=1).max())
-        if count < 2 or len(self.catalogue.classes) < 2:
+        count = min(FOLDS, len(first), np.bincount(self.strata, minlength=1).max())
+        if count < 2 or len(np.unique(self.catalogue.labels[self.rows])) < 2:
             return [[] for _ in range(self.repeats)]
         repeats = []
         with warnings.catch_warnings(action="ignore"):  # that a class has fewer images than there are folds
             for repeat in range(self.repeats):
                 if len(first) == len(groups):
-                    splits = StratifiedKFold(count, shuffle=True, random_state=repeat).split(groups, self.truth)
+                    splits = StratifiedKFold(count, shuffle=True, random_state=repeat).split(groups, self.strata)
                 else:
                     shuffled = np.random.default_rng(repeat).permutation(len(first))[groups]
-                    splits = StratifiedGroupKFold(count).split(groups, self.truth, shuffled)
+                    splits = StratifiedGroupKFold(count).split(groups, self.strata, shuffled)
                 repeats.append([held for _, held in splits if 0 < len(held) < len(groups)])
         return repeats
 
@@ -119,7 +140,7 @@ class Validation:
         _, first, groups = np.unique(self.groups[self.rows[places]], return_index=True, return_inverse=True)
         lots = np.random.default_rng(held[0]).permutation(len(places))[first]
         places = places[np.argsort(lots[groups], kind="stable")]
-        members = [places[self.truth[places] == label] for label in np.unique(self.truth[places])]
+        members = [places[self.strata[places] == label] for label in np.unique(self.strata[places])]
         most = max(1, MOST_LABELS_IN_A_FIT // len(members)) if len(places) > MOST_LABELS_IN_A_FIT else len(places)
         return np.concatenate([each[: max(1, round(share * min(most, len(each))))] for each in members])
 
@@ -139,6 +160,5 @@ class Validation:
         return logits
 
     def _case(self, held: np.ndarray, share: float) -> Case:
-        labels = self.catalogue.only(self.rows[self._training(held, share)]).labels
         relatives = np.flatnonzero(np.isin(self.groups, self.groups[self.rows[held]]))
-        return Case(labels, len(self.catalogue.classes), unseen=relatives)
+        return self.fitter.case(self.catalogue.only(self.rows[self._training(held, share)]), unseen=relatives)

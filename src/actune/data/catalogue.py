@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from pyarrow import compute, parquet
 from actune.data.decode import read_bytes, read_square
 from actune.data.decoding import Decoding
 from actune.data.imageset import SPLITS, UNLABELLED, StackedImages, open_split
+from actune.data.several import label_of
 from actune.errors import ActuneError, check_format
 
 FORMAT, FILE = 1, "catalogue.parquet"
@@ -29,7 +30,7 @@ class Image(NamedTuple):
 
     key: str  # see `image_key`
     split: str
-    labels: list[str] | None
+    labels: list[str] | None  # an empty list if it is known to have no class
     path: str | None = None  # within the user's folder
     content: str | None = None  # the SHA-256 of that file
     picture: str | None = None  # the hash of its pixels at their own size
@@ -49,6 +50,8 @@ class About(NamedTuple):
     root: str | None = None  # the user's folder; a public dataset has arrays instead
     own_test: bool = True  # the test images came as such, and were not drawn
     decoding: Decoding = Decoding()
+    several: bool = False  # an image may have any number of classes
+    named: dict[str, str] | None = None  # the classes that need no label, each with its description or ""
 
 
 class FileImages:
@@ -77,12 +80,13 @@ class Catalogue:
 
     about: About
     keys: np.ndarray  # uint8 (images, KEY_BYTES)
-    labels: np.ndarray  # an index into `classes`, or UNLABELLED
+    labels: np.ndarray  # an index into `classes`, or into `sets` if there are any; or UNLABELLED
     splits: np.ndarray
     picked: np.ndarray
     groups: np.ndarray | None = None  # as numbers, if the user gave any
     images: Images = field(default_factory=lambda: np.zeros(0))
     paths: Sequence[str] = ()
+    sets: np.ndarray | None = None  # bool (sets, classes): the combinations that occur, if an image may have several
 
     @classmethod
     def of(cls, images: Any, labels: np.ndarray, classes: list[str], **others: Any) -> Self:
@@ -108,11 +112,53 @@ class Catalogue:
     def name(self, row: int) -> str:
         return self.paths[row] if self.paths else f"{self.splits[row]} image {row - self.rows(self.splits[row])[0]}"
 
-    def label(self, row: int) -> str:
-        return self.classes[self.labels[row]]
+    def truth(self, rows: np.ndarray) -> np.ndarray:
+        """Gives those labelled rows' classes as numbers; or as bool (rows, classes), if an image may have several."""
+        return self.labels[rows] if self.sets is None else self.sets[self.labels[rows]]
 
-    def relabelled(self, labels: np.ndarray, classes: list[str]) -> Self:
-        return replace(self, labels=labels, about=self.about._replace(classes=classes))
+    def spell(self, truth: np.ndarray) -> str:
+        """Gives the label of one row of `truth`, or of a guess in that form."""
+        return label_of(self.classes[each] for each in (np.flatnonzero(truth) if np.ndim(truth) else [int(truth)]))
+
+    def label(self, row: int) -> str:
+        return self.spell(self.truth(np.array([row]))[0])
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Counts each class's labels."""
+        truth = self.truth(self.labelled)
+        return np.bincount(truth, minlength=len(self.classes)) if self.sets is None else truth.sum(0)
+
+    @property
+    def only_named(self) -> list[str]:
+        """Gives the classes that have a name and no label."""
+        counted = zip(self.classes, self.counts, strict=True)
+        return [name for name, count in counted if not count and name in (self.about.named or ())]
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Gives one number for each row to draw folds by: its class, or the rarest of its several, or UNLABELLED."""
+        if self.sets is None:
+            return self.labels
+        rarest = np.where(self.sets.any(1), np.where(self.sets, self.counts, np.inf).argmin(1), len(self.classes))
+        return np.append(rarest, UNLABELLED)[self.labels]
+
+    def relabelled(self, labels: np.ndarray, classes: list[str], sets: np.ndarray | None = None) -> Self:
+        about = self.about._replace(classes=classes, several=sets is not None)
+        return replace(self, labels=labels, about=about, sets=sets)
+
+    def with_classes(self, given: Mapping[int, Collection[str]], classes: list[str], several: bool) -> Self:
+        """Labels only the `given` rows, each with its classes."""
+        numbers, rows = {name: number for number, name in enumerate(classes)}, np.fromiter(given, int)
+        if not (several and classes):
+            labels = np.full(len(self), UNLABELLED)
+            labels[rows] = [numbers[next(iter(names))] if names else UNLABELLED for names in given.values()]
+            return self.relabelled(labels, classes)
+        members = np.zeros((len(given), len(classes)), bool)
+        for row, names in zip(members, given.values(), strict=True):
+            row[[numbers[name] for name in names]] = True
+        labels, sets = _number_sets(members, rows, len(self))
+        return self.relabelled(labels, classes, sets)
 
     def only(self, rows: np.ndarray) -> Self:
         """Hides the labels of all other rows."""
@@ -133,6 +179,13 @@ class Catalogue:
         """Draws learnable rows by their hash, so that a new image changes the sample by no more than itself."""
         rows = self.learnable
         return self.by_content(rows[np.argsort(key_numbers(self.keys[rows]), kind="stable")[:count]])
+
+
+def _number_sets(members: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the `labels` and `sets` of so many images, of which those `rows` have the classes (rows, classes)."""
+    labels = np.full(count, UNLABELLED)
+    sets, labels[rows] = np.unique(members, axis=0, return_inverse=True)
+    return labels, sets
 
 
 def image_key(square: np.ndarray) -> str:
@@ -173,7 +226,14 @@ def open_catalogue(folder: Path, threads: int = 1) -> Catalogue:
 
     labels, given = np.full(len(table), UNLABELLED), table["labels"].combine_chunks()
     places = compute.index_in(given.flatten(), pa.array(map(_valid, about.classes), pa.string()))
-    labels[given.value_parent_indices().to_numpy()] = places.fill_null(UNLABELLED).to_numpy()
+    owners, sets = given.value_parent_indices().to_numpy(), None
+    if about.several:
+        rows = np.flatnonzero(given.is_valid())
+        members = np.zeros((len(rows), len(about.classes)), bool)
+        members[np.searchsorted(rows, owners), places.to_numpy()] = True
+        labels, sets = _number_sets(members, rows, len(table))
+    else:
+        labels[owners] = places.fill_null(UNLABELLED).to_numpy()
     groups = None
     if table["group"].null_count < len(table):  # an image without one is a group of its own
         groups = compute.coalesce(table["group"], table["key"]).combine_chunks().dictionary_encode().indices.to_numpy()
@@ -183,7 +243,7 @@ def open_catalogue(folder: Path, threads: int = 1) -> Catalogue:
     else:
         images = StackedImages(*(open_split(folder, name).images for name in SPLITS))
     keys, splits = as_keys(table["key"].to_pylist()), table["split"].to_numpy().astype(str)
-    return Catalogue(about, keys, labels, splits, table["picked"].to_numpy(), groups, images, paths)
+    return Catalogue(about, keys, labels, splits, table["picked"].to_numpy(), groups, images, paths, sets)
 
 
 def read_texts(table: pa.Table, column: str) -> list[str]:

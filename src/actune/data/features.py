@@ -27,21 +27,38 @@ class Part:
 
 @dataclass(frozen=True)
 class Store:
-    """One backbone's folder. `clean` holds shards of (images, width), and `views` of (images, views, width)."""
+    """One backbone's folder. `clean` holds shards of (images, width), and `views` of (images, views, width).
+
+    If it `reads_names`, `texts` holds shards of (texts, width), in the space of its main features.
+    """
 
     folder: Path
     parts: list[Part]
     precision: str  # of all its shards, so that two never mix
+    reads_names: bool = False
+    # How it is used. The folder does not depend on these.
     supporting: bool = False
+    for_names: bool = False
+    viewed: bool = True
 
     @classmethod
-    def open(cls, folder: Path, supporting: bool = False) -> Self:
+    def open(cls, folder: Path, **use: bool) -> Self:
         stored = json.loads((folder / "store.json").read_text())
         check_format(stored["format"], FORMAT, folder)
-        return cls(folder, [Part(**part) for part in stored["parts"]], stored["precision"], supporting)
+        parts = [Part(**part) for part in stored["parts"]]
+        return cls(folder, parts, stored["precision"], stored.get("reads_names", False), **use)
+
+    @property
+    def use(self) -> dict[str, bool]:
+        return {"supporting": self.supporting, "for_names": self.for_names, "viewed": self.viewed}
+
+    @property
+    def main_columns(self) -> np.ndarray:
+        return np.flatnonzero(np.repeat([part.main for part in self.parts], [part.width for part in self.parts]))
 
     def save(self) -> None:
         stored = {"format": FORMAT, "parts": list(map(asdict, self.parts)), "precision": self.precision}
+        stored |= {"reads_names": True} if self.reads_names else {}
         write_text(self.folder / "store.json", json.dumps(stored, indent=1))
 
     def add(self, kind: str, keys: np.ndarray, values: np.ndarray | Path) -> None:
@@ -81,10 +98,11 @@ class Features:
     def __init__(self, stores: Sequence[Store], keys: np.ndarray) -> None:
         self.stores, self.keys = list(stores), keys
         self._clean, self._views = ([Shards(store, kind, keys) for store in stores] for kind in ("clean", "views"))
-        self.has_views = np.all([shards.places >= 0 for shards in self._views], 0)
+        viewed = [shards.places >= 0 for store, shards in zip(stores, self._views, strict=True) if store.viewed]
+        self.is_viewed, self.has_views = bool(viewed), np.all([np.ones(len(keys), bool), *viewed], 0)
         self.parts = [Part(part.width) if store.supporting else part for store in stores for part in store.parts]
-        is_main, widths = zip(*((part.main, part.width) for part in stores[0].parts), strict=True)
-        self.main_columns = np.flatnonzero(np.repeat(is_main, widths))  # what the first backbone's classifier reads
+        self.main_columns = stores[0].main_columns  # what the first backbone's classifier reads
+        self.image_text = next((store for store in stores if store.reads_names), None)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -95,16 +113,29 @@ class Features:
     def main(self, rows: np.ndarray) -> np.ndarray:
         return self._clean[0][rows][:, self.main_columns].astype(np.float32)
 
+    def beside_texts(self, rows: np.ndarray) -> np.ndarray:
+        """Gives the features that lie in the space of the texts."""
+        assert self.image_text
+        return self._clean[self.stores.index(self.image_text)][rows][:, self.image_text.main_columns]
+
+    @property
+    def columns_beside_texts(self) -> np.ndarray:
+        assert self.image_text
+        earlier = self.stores[: self.stores.index(self.image_text)]
+        return sum(part.width for store in earlier for part in store.parts) + self.image_text.main_columns
+
     def in_stored_order(self, rows: np.ndarray) -> np.ndarray:
         """Gives the places in `rows`, in the order in which they are read fastest."""
         return self._clean[0].places[rows].argsort()
 
     def with_views(self, rows: np.ndarray) -> np.ndarray:
         """Gives (1 + views, rows, width), the clean image first. It stands in for the views that a row lacks."""
-        has_views = self.has_views[rows]
-        views = np.concatenate([shards[rows[has_views]] for shards in self._views], 2)
-        found = np.repeat(self.clean(rows)[None], 1 + views.shape[1], 0)
-        found[1:, has_views] = views.swapaxes(0, 1)
+        found, has_views = self.clean(rows)[None], self.has_views[rows]
+        ends = np.cumsum([0, *(sum(part.width for part in store.parts) for store in self.stores)])
+        for number in (number for number, store in enumerate(self.stores) if store.viewed):
+            views = self._views[number][rows[has_views]].swapaxes(0, 1)
+            found = found if len(found) > 1 else np.repeat(found, 1 + len(views), 0)
+            found[1:, has_views, ends[number] : ends[number + 1]] = views
         return found
 
 
@@ -122,18 +153,24 @@ def runs(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)
 
 
-def save_stores(stores: Sequence[Store], folder: Path) -> None:
-    """Links to their files, and lists them."""
+def save_stores(stores: Sequence[Store], folder: Path, choice: str = "") -> None:
+    """Links to their files, and lists them. `choice` says in words why these were chosen."""
     for store in stores:
         link_all(store.folder, folder / store.folder.name)
-    listed = [{"folder": store.folder.name, "supporting": store.supporting} for store in stores]
-    (folder / "features.json").write_text(json.dumps({"format": FORMAT, "backbones": listed}, indent=1))
+    listed = [{"folder": store.folder.name, **store.use} for store in stores]
+    (folder / "features.json").write_text(
+        json.dumps({"format": FORMAT, "backbones": listed, "choice": choice}, indent=1)
+    )
 
 
 def open_stores(folder: Path) -> list[Store]:
     stored = json.loads((folder / "features.json").read_text())
     check_format(stored["format"], FORMAT, folder)
-    return [Store.open(folder / each["folder"], each["supporting"]) for each in stored["backbones"]]
+    return [Store.open(folder / each.pop("folder"), **each) for each in stored["backbones"]]
+
+
+def read_choice(folder: Path) -> str:
+    return str(json.loads((folder / "features.json").read_text()).get("choice", ""))
 
 
 def _save_array(array: np.ndarray, place: Path) -> None:

@@ -1,21 +1,17 @@
-"""Labels and images as a program hands them over: paths, the bytes of files, Pillow's images or arrays."""
+"""Images as a program hands them over: paths, the bytes of files, Pillow's images or arrays."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
-from actune.data.class_names import tidy_labels
 from actune.data.decode import USUAL, UnreadableImage, decode, stated_size
 from actune.data.decoding import FIRST, Decoding
-from actune.data.imageset import UNLABELLED
 from actune.data.picture import Picture
 from actune.data.readers.pages import NotRead, Page, one_picture
-from actune.errors import ActuneError
 
 KINDS = "a path, a file's bytes, a PIL image, or an array (H, W) or (H, W, 3) of 8 or 16 bits"
 CHANNELS = ((1,), (3,), (4,))
@@ -65,45 +61,3 @@ def _from_array(array: np.ndarray, decoding: Decoding) -> Picture:
     if is_deep or decoding.bands:
         return one_picture([Page.of(array if is_deep else array.astype(np.uint8))], decoding.bands)
     return decode(Image.fromarray((array[..., 0] if array.shape[2:] == (1,) else array).astype(np.uint8)), decoding)
-
-
-def to_numbers(values: Any, count: int, what: str, known: Iterable[Any] = ()) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each value's place among the distinct ones, and those distinct values, sorted.
-
-    None, and what tools write for "no label", get UNLABELLED. `known` classes help to tell whether -1 is one.
-    """
-    values = np.asarray(values, object).tolist() if hasattr(values, "__array__") else values
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise ActuneError(f"The {what} should be a list with one for each image, or None where an image has none.")
-    if len(values := list(values)) != count:
-        raise ActuneError(
-            f"There are {count:,} images and {len(values):,} {what}. Give None for an image that has none."
-        )
-    if not all(value is None or value is pd.NA or np.isscalar(value) for value in values):
-        raise ActuneError(f"Each of the {what} should be one text or number.")
-    given, classes = {value for value in values if not pd.isna(value)}, set(map(str, known))
-    tidied = tidy_labels(map(str, given), classes)
-    meant = {
-        value: name if isinstance(value, str) else value
-        for value in given
-        if (name := tidied.get(str(value), str(value))) is not None
-    }
-    try:
-        distinct = sorted(set(meant.values()))
-    except TypeError:
-        raise ActuneError(f"The {what} should be all text, or all numbers.") from None
-    places = {name: place for place, name in enumerate(distinct)}
-    numbers = {value: places[name] for value, name in meant.items()}
-    return np.array([numbers.get(value, UNLABELLED) for value in values], np.int64), np.array(distinct)
-
-
-def number_splits(splits: Mapping[str, tuple[Any, int]]) -> tuple[list[str], dict[str, np.ndarray]]:
-    """The classes of `train`, and each split's labels as places among them. A split is its labels and its length."""
-    classes, found = list(map(str, to_numbers(*splits["train"], "labels in train")[1])), {}
-    for split, given in splits.items():
-        labels, names = to_numbers(*given, f"labels in {split}", classes)
-        if strangers := set(map(str, names)) - set(classes):
-            raise ActuneError(f"The class {min(strangers)!r} is in {split}, but unknown to training.")
-        places = np.array([*(classes.index(str(name)) for name in names), UNLABELLED])
-        found[split] = places[labels]
-    return classes, found

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from actune.data.class_names import is_never_a_class
 from actune.data.views.registry import with_defaults
 from actune.schema import Added, Count, Natural, NonNegative, Positive, Probability, Settings
 
@@ -33,9 +34,22 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | int) else [] if value is None else value
 
 
+def _as_mapping(value: object) -> object:
+    is_list = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
+    return dict.fromkeys(value) if is_list else value  # type: ignore[call-overload]
+
+
+def _all_classes(named: dict[str, str | None]) -> dict[str, str | None]:
+    if strangers := list(filter(is_never_a_class, named)):
+        raise ValueError(f"{strangers[0]!r} stands for no label, so it cannot be a class.")
+    return named
+
+
 Column = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 # By default it is recognised; false says that the table has none.
 OptionalColumn = Annotated[Column | Literal[False] | None, Added(meant=None)]
+# Names, or names with descriptions.
+NamedClasses = Annotated[dict[Column, str | None], BeforeValidator(_as_mapping), AfterValidator(_all_classes)]
 Range = Annotated[list[Positive], AfterValidator(_ascending)]
 Interval = Annotated[list[float], AfterValidator(_ascending), AfterValidator(_not_empty)]
 AreaRange = Annotated[list[Annotated[float, Field(gt=0, le=1)]], AfterValidator(_ascending)]
@@ -114,6 +128,12 @@ class FolderSettings(Settings):
     images: str
     labels: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     folders_are_classes: bool | None = None  # by default, when there is no label table
+    # Classes that need no label. A description takes the place of the name, for an image-text backbone.
+    classes: Annotated[NamedClasses | None, Added(meant=None)] = None
+    # Whether an image may have any number of classes. By default, if some label has several.
+    several_labels: Annotated[bool | None, Added(meant=None)] = None
+    # What stands between the classes in a cell. By default ; and |, where the parts also occur alone. False is nothing.
+    label_separator: Annotated[Annotated[str, Field(min_length=1)] | Literal[False] | None, Added(meant=None)] = None
     test_share: Share = 0.2
     skip_unreadable: bool = False
     # The values that become black and white, in images of more than 8 bits. By default they are chosen.

@@ -10,7 +10,7 @@ from actune.classifier.estimates import Estimate
 from actune.classifier.fit import Fit
 from actune.data.catalogue import Catalogue
 from actune.data.folders.page_table import MODEL, PageTable
-from actune.data.imageset import UNLABELLED
+from actune.data.several import Several, all_classes_in, classes_in
 from actune.errors import ActuneError
 from actune.labelling.label_store import LabelStore
 from actune.progress import log
@@ -31,7 +31,8 @@ class Advice:
 
 
 class Advisor:
-    def __init__(self, start: Fit, store: LabelStore) -> None:
+    def __init__(self, start: Fit, store: LabelStore, is_several: bool = False) -> None:
+        self.is_several = is_several  # whatever the labels are
         self.start, self.store, self.advice = start, store, Advice()
         self.paths, self.offered, self.suggester = start.catalogue.paths, start.fitter.target.rows, start.suggester
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_up, daemon=True)
@@ -48,14 +49,18 @@ class Advisor:
         """Renews the order first, since the user may be waiting for it."""
         started = time.monotonic()
         catalogue, skipped = self._catalogue(table)
-        fit, classes = self.start.relabelled(catalogue, repeats=1), catalogue.classes
-        order, _, guesses = fit.suggester.suggest(SUGGESTED, skipped)
-        named = {row: classes[guesses[row]] for row in np.flatnonzero(guesses != UNLABELLED).tolist()}
-        self.advice = replace(self.advice, order=order.tolist(), guesses=named, failure="")
-        suspects = {int(row): classes[guess] for row, guess, _ in zip(*fit.validation.suspects(), strict=True)}
+        fit = self.start.relabelled(catalogue, repeats=1)
+        found = fit.suggester.suggest(SUGGESTED, skipped)
+        guesses = {row: catalogue.spell(found.guesses[row]) for row in found.guessed.tolist()}
+        self.advice = replace(self.advice, order=found.rows.tolist(), guesses=guesses, failure="")
+        suspects = {int(row): catalogue.spell(guess) for row, guess, _ in zip(*fit.validation.suspects(), strict=True)}
         estimate = fit.validation.judged().estimate()
         self.advice = replace(self.advice, estimate=estimate, suspects=suspects, fitted_to=table)
         log.debug("refitted in %.2f s", time.monotonic() - started)
+
+    def has_several(self, labels: dict[str, str]) -> bool:
+        """Tells whether an image may have any number of classes."""
+        return self.is_several or any(isinstance(label, Several) for label in labels.values())
 
     def _keep_up(self) -> None:
         table = None
@@ -70,14 +75,16 @@ class Advisor:
 
     def _catalogue(self, table: PageTable) -> tuple[Catalogue, np.ndarray]:
         """Gives the catalogue with the page's labels, and the rows that were skipped."""
-        names = self.store.labels(table)
-        named = {row: names[self.paths[row]] for row in self.offered.tolist() if self.paths[row] in names}
-        numbers = {name: number for number, name in enumerate(sorted(set(named.values())))}
-        values = np.full(len(self.paths), UNLABELLED)
-        values[list(named)] = [numbers[name] for name in named.values()]
+        labels, named = self.store.labels(table), self.store.named(table)
+        given = {row: labels[self.paths[row]] for row in self.offered.tolist() if self.paths[row] in labels}
+        # Without an image-text backbone, a name alone is nothing to learn from.
+        classes = sorted({*all_classes_in(given.values()), *(named if self.start.fitter.texts else ())})
+        start = replace(self.start.catalogue, about=self.start.catalogue.about._replace(named=named))
+        members = {row: classes_in(label) for row, label in given.items()}
+        catalogue = start.with_classes(members, classes, self.has_several(labels))
         decisions = [table.decisions.get(path) for path in self.paths]
         picked = self.start.catalogue.picked | [
             bool(each and each.label and each.picked_by == MODEL) for each in decisions
         ]
         skipped = np.flatnonzero([bool(each and not each.label) for each in decisions])
-        return replace(self.start.catalogue.relabelled(values, list(numbers)), picked=picked), skipped
+        return replace(catalogue, picked=picked), skipped

@@ -4,7 +4,7 @@ import secrets
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from actune.data.class_names import is_never_a_class
 from actune.data.folders.page_labels import PageImages
 from actune.data.folders.page_table import Decision, PageTable, read_page_table, write_page_table
 from actune.data.folders.tables.cells import clean
+from actune.data.several import JOIN, Several, all_classes_in, respelt
 from actune.errors import ActuneError
 
 LONGEST_NAME = 200
@@ -24,8 +25,11 @@ STEPS_KEPT = 200  # for undoing
 class LabelStore:
     """A change is on disk before it returns. Other servers, and an editor, may change the file meanwhile."""
 
-    def __init__(self, file: Path, lock: Path, images: PageImages) -> None:
-        self.file, self.images = file, images
+    def __init__(
+        self, file: Path, lock: Path, images: PageImages, named: Mapping[str, str | None] | None = None
+    ) -> None:
+        """The `named` classes need no label. Each may have a description."""
+        self.file, self.images, self._named = file, images, named or {}
         self._locks = threading.RLock(), FileLock(lock)
         self._table = PageTable({})
         self._read_at: tuple[int, ...] = ()
@@ -42,16 +46,22 @@ class LabelStore:
     def labels(self, table: PageTable) -> dict[str, str]:
         return self.images.labels(table)
 
+    def named(self, table: PageTable) -> dict[str, str]:
+        return {table.renamed.get(name, name): text or "" for name, text in self._named.items()}
+
     def counts(self, table: PageTable) -> dict[str, int]:
         """Of each class, in an order that keeps its key as others are added."""
-        counts = Counter(self.labels(table).values())
-        return {name: counts[name] for name in [*table.classes, *sorted(counts)]}
+        counts = Counter(all_classes_in(self.labels(table).values()))
+        return {name: counts[name] for name in [*table.classes, *sorted({*counts, *self.named(table)})]}
 
     def decide(self, decisions: dict[str, Decision]) -> str:
         """Like every change, it gives a token for `undo`."""
         with self._locked() as table:
-            if strangers := {decision.label for decision in decisions.values()} - {"", *self.counts(table)}:
+            if strangers := set(all_classes_in(each.label for each in decisions.values())) - self.counts(table).keys():
                 raise ActuneError(f"There is no class {min(strangers)!r}. Another tab may have renamed it.")
+            is_several = any(isinstance(each.label, Several) for each in decisions.values())
+            if is_several and (joined := [name for name in self.counts(table) if JOIN in name]):
+                raise ActuneError(f"Rename the class {joined[0]!r} first, because {JOIN!r} joins an image's classes.")
             labels, changes = self.labels(table), {}
             for path, decision in decisions.items():
                 earlier = table.decisions.get(path, Decision(""))
@@ -76,14 +86,15 @@ class LabelStore:
 
             renamed = {
                 name: now(table.renamed.get(name, name))
-                for name in [*table.renamed, *set(self.images.brought.values())]
+                for name in [*table.renamed, *set(all_classes_in(self.images.brought.values())), *self._named]
             }
+            moved = {path: each._replace(label=respelt(each.label, now)) for path, each in table.decisions.items()}
             return self._change(
                 table,
-                {path: each._replace(label=new) for path, each in table.decisions.items() if each.label == old},
+                {path: each for path, each in moved.items() if each != table.decisions[path]},
                 classes=tuple(dict.fromkeys(map(now, classes))),
                 renamed={name: renamed[name] for name in sorted(renamed) if renamed[name] != name},
-                absent=tuple((path, each._replace(label=now(each.label))) for path, each in table.absent),
+                absent=tuple((path, each._replace(label=respelt(each.label, now))) for path, each in table.absent),
                 notes=tuple((now(name), cells) for name, cells in table.notes),
             )
 

@@ -9,6 +9,8 @@ import uvicorn
 from filelock import FileLock
 
 from actune.classifier.fit import fit
+from actune.classifier.texts import Tower, text_tower
+from actune.data.features import Features
 from actune.data.folders.page_labels import page_images
 from actune.data.folders.page_table import PageTable, write_page_table
 from actune.devices import choose_device, tune_process
@@ -18,7 +20,8 @@ from actune.labelling.label_store import LabelStore
 from actune.labelling.secret import page_that_leads_to, workspace_token
 from actune.labelling.server import make_app
 from actune.labelling.session import Session
-from actune.workflow.execution.runner import available_cores, run_job
+from actune.models.backbones.stored import StoredBackbone
+from actune.workflow.execution.runner import available_cores, backbone_places, run_job
 from actune.workflow.planning.places import LOCKS, page_table
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.stages.adapt import read_features
@@ -59,10 +62,21 @@ def open_session(dataset: str) -> Session:
     catalogue, features = read_features(prepared, workspace.jobs[f"features/{dataset}"].folder)
     settings = params.adapt[dataset]
     even = settings.head.model_copy(update={"class_shares": "even"})  # the classes may yet change
-    start = fit(catalogue, features, settings.model_copy(update={"head": even}), choose_device(params.runtime.device))
-    (store := LabelStore(table, lock, page_images(prepared))).pin()
-    (advisor := Advisor(start, store)).refit(store.table)
-    return Session(advisor, Path(params.folders[dataset].images).expanduser(), catalogue.about.decoding)
+    device, folder = choose_device(params.runtime.device), params.folders[dataset]
+    tower = _text_tower(workspace, dataset, features)
+    start = fit(catalogue, features, settings.model_copy(update={"head": even}), device, tower=tower)
+    (store := LabelStore(table, lock, page_images(prepared), folder.classes)).pin()
+    (advisor := Advisor(start, store, bool(folder.several_labels))).refit(store.table)
+    return Session(advisor, Path(folder.images).expanduser(), catalogue.about.decoding)
+
+
+def _text_tower(workspace: Workspace, dataset: str, features: Features) -> Tower | None:
+    """The page embeds phrases and new classes' names as they are typed."""
+    if not (store := features.image_text):
+        return None
+    job, name = workspace.jobs[f"features/{dataset}"], StoredBackbone.open(store.folder).description["name"]
+    places = dict(zip((each.name for each in job.backbones), backbone_places(workspace, job), strict=True))
+    return text_tower(places[name])
 
 
 def _own_dataset(workspace: Workspace) -> str:

@@ -24,6 +24,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 Text = Annotated[str, Body(embed=True)]
+Flag = Annotated[bool, Body()]
 
 
 class AnyText(JSONResponse):
@@ -56,12 +57,14 @@ def make_app(session: Session, token: str) -> FastAPI:
         return AnyText(session.state(shown.split(",")))
 
     @app.get("/api/page")
-    def page(view: Literal["next", "suspects", "skipped"] = "next") -> Response:
-        return AnyText(session.page(view))
+    def page(view: Literal["next", "suspects", "skipped", "found"] = "next", phrase: str = "") -> Response:
+        return AnyText(session.found(phrase) if view == "found" else session.page(view))
 
     @app.post("/api/labels")
-    def labels(labels: Annotated[dict[str, str], Body()], checked: Annotated[bool, Body()] = False) -> Response:
-        return AnyText({"undo": session.decide(labels, checked)})
+    def labels(
+        labels: Annotated[dict[str, str | list[str]], Body()], checked: Flag = False, found: Flag = False
+    ) -> Response:
+        return AnyText({"undo": session.decide(labels, checked, found)})
 
     @app.post("/api/classes")
     def add_class(name: Text) -> Response:

@@ -11,8 +11,10 @@ from actune.data.decode import UnreadableImage, decode, read_bytes
 from actune.data.decoding import Decoding
 from actune.data.folders.page_labels import is_of_file
 from actune.data.folders.page_table import CHANCE, MODEL, Decision
+from actune.data.several import classes_in, label_of
 from actune.errors import ActuneError
 from actune.labelling.advisor import Advisor
+from actune.labelling.search import Search
 from actune.progress import printable
 
 PAGE = 12
@@ -23,16 +25,19 @@ class Session:
         self.advisor, self.store, self.paths = advisor, advisor.store, advisor.paths
         self.root, self.decoding = root, decoding
         self.rows = {self._identifier(self.paths[row]): row for row in advisor.offered.tolist()}
+        self.search = Search(advisor.start.fitter)
 
     def state(self, shown: list[str]) -> dict[str, Any]:
         """With the cards that a tab shows, which another may have labelled."""
         table, advice = self.store.table, self.advisor.advice
-        labels = self.store.labels(table)
+        labels, estimate = self.store.labels(table), advice.estimate
         return {
             "classes": [{"name": name, "count": count} for name, count in self.store.counts(table).items()],
             "labelled": sum(self.paths[row] in labels for row in self.rows.values()),
             "images": len(self.rows),
-            "estimate": advice.estimate and asdict(advice.estimate),
+            "several": self.advisor.has_several(labels),
+            "can_search": self.search.is_possible,
+            "estimate": estimate and asdict(estimate) | {"title": estimate.title, "score": estimate.score},
             "suspects": len(self._rows_of("suspects")),
             "skipped": len(self._rows_of("skipped")),
             "refitting": advice.fitted_to is not table,
@@ -43,12 +48,19 @@ class Session:
     def page(self, view: str) -> list[dict[str, Any]]:
         return self._cards(self._rows_of(view)[:PAGE])
 
-    def decide(self, labels: dict[str, str], checked: bool) -> str:
-        """An empty label skips the image."""
+    def found(self, phrase: str) -> list[dict[str, Any]]:
+        """Gives the images without a label that suit the phrase best. The user chose them, so none is random."""
+        table = self.store.table
+        seen = self.store.labels(table).keys() | table.decisions.keys()
+        rows = islice((row for row in self.search.ranked(phrase).tolist() if self.paths[row] not in seen), PAGE)
+        return [card | {"random": False} for card in self._cards(list(rows))]
+
+    def decide(self, labels: dict[str, str | list[str]], checked: bool, found: bool = False) -> str:
+        """A list names all of an image's classes, and empty text skips it. A search's images were `found`."""
         if strangers := labels.keys() - self.rows.keys():
             raise ActuneError(f"The dataset has no image {min(strangers)!r}. Load the page again.")
-        rows = {self.rows[name]: label for name, label in labels.items()}
-        by_chance = self.advisor.suggester.by_chance
+        rows = {self.rows[name]: label if isinstance(label, str) else label_of(label) for name, label in labels.items()}
+        by_chance = self.advisor.suggester.by_chance & (not found)
         return self.store.decide(
             {
                 self.paths[row]: Decision(label, CHANCE if by_chance[row] else MODEL, checked)
@@ -99,9 +111,13 @@ class Session:
             path, guess = self.paths[row], advice.suspects.get(row) or advice.guesses.get(row)
             is_random = bool(self.advisor.suggester.by_chance[row])
             # The estimate rests on the random images, so their labels must not come from the model.
-            is_shown = guess in classes and (not is_random or (path in labels and row in advice.suspects))
-            card = {"id": self._identifier(path), "name": printable(path), "label": labels.get(path)}
-            cards.append(card | {"guess": guess if is_shown else None, "random": is_random})
+            is_known = guess is not None and classes.keys() >= set(classes_in(guess))
+            is_shown = is_known and (not is_random or (path in labels and row in advice.suspects))
+            card: dict[str, Any] = {"id": self._identifier(path), "name": printable(path), "label": labels.get(path)}
+            card |= {"classes": classes_in(labels.get(path)), "random": is_random}
+            cards.append(
+                card | {"guess": guess if is_shown else None, "guessed": classes_in(guess) if is_shown else None}
+            )
         return cards
 
     def _identifier(self, path: str) -> str:

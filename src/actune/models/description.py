@@ -3,16 +3,16 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from actune.atomic import sha256_of
 from actune.data.decoding import Decoding
 from actune.data.settings import DecodingSettings
 from actune.errors import ActuneError, check_format
 from actune.migrations import models as migrations
-from actune.schema import NAME, Count, Settings, validate
+from actune.schema import NAME, Count, Probability, Settings, validate
 
 FORMAT = 5
 RESIZE = "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255"
@@ -37,6 +37,13 @@ class _Description(Settings):
     classes: Annotated[list[str], AfterValidator(_distinct)]
     preprocessing: _Preprocessing
     shared_weights: dict[Annotated[str, Field(pattern=NAME)], str] = Field(default_factory=dict)
+    thresholds: list[Probability] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_threshold_for_each_class(self) -> Self:
+        if self.thresholds is not None and len(self.thresholds) != len(self.classes):
+            raise ValueError("`thresholds` should have one number for each class.")
+        return self
 
 
 def write_description(description: dict[str, Any], folder: Path, decoding: Decoding | None = None) -> None:

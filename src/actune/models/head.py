@@ -9,10 +9,18 @@ from torch.nn import functional as F
 class Branches(nn.Module):
     """Joins several linear maps of the same features. Each one's output is scaled to a length of its own."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, lengths: Tensor) -> None:
-        """The shapes are (branches, dim, features), (branches, dim) and (branches,)."""
+    def __init__(self, weight: Tensor, bias: Tensor, lengths: Tensor, passed: Tensor | None = None) -> None:
+        """The shapes are (branches, dim, features), (branches, dim) and (branches,).
+
+        The columns that are `passed` follow the branches unchanged, for the templates of the classes' names to read.
+        """
         super().__init__()
         self.weight, self.bias, self.lengths = nn.Buffer(weight), nn.Buffer(bias), nn.Buffer(lengths)
+        self.passed = None if passed is None else nn.Buffer(passed)
+
+    @property
+    def width(self) -> int:
+        return self.bias.numel() + (0 if self.passed is None else len(self.passed))
 
     def apart(self, features: Tensor) -> Tensor:
         """Gives (..., branches, dim), each of length 1."""
@@ -23,7 +31,8 @@ class Branches(nn.Module):
         return (apart * self.lengths[:, None]).flatten(-2)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.joined(self.apart(features))
+        joined = self.joined(self.apart(features))
+        return joined if self.passed is None else torch.cat([joined, features[..., self.passed]], -1)
 
 
 class Novelty(nn.Module):
@@ -49,17 +58,19 @@ class Head(nn.Module):
         super().__init__()
         self.branches, self.classes = branches, classes
         self.novelty: Novelty | None = None
+        self.thresholds: np.ndarray | None = None  # of each class's probability, if an image may have several
         self.fc: nn.Module = nn.Identity()
         if classes:
-            self.fc = nn.Linear(branches.bias.numel(), len(classes)).to(branches.bias.device)
+            self.fc = nn.Linear(branches.width, len(classes)).to(branches.bias.device)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.fc(self.branches(features))
 
 
 @torch.no_grad()
-def calibrate(classifier: nn.Module, scale: float, shift: np.ndarray) -> None:
+def calibrate(classifier: nn.Module, scale: float | np.ndarray, shift: np.ndarray) -> None:
     """Scales and shifts a linear layer's logits, in place."""
     assert isinstance(classifier, nn.Linear)
-    classifier.weight.mul_(scale)
-    classifier.bias.mul_(scale).add_(torch.from_numpy(shift).to(classifier.bias))
+    factors = torch.as_tensor(scale).to(classifier.bias)
+    classifier.weight.mul_(factors[..., None])
+    classifier.bias.mul_(factors).add_(torch.from_numpy(shift).to(classifier.bias))

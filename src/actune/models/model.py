@@ -30,7 +30,8 @@ class Model(nn.Module):
         self.branches: Branches | None = head.branches if head else None
         self.novelty: Novelty | None = head.novelty if head else None
         self.fc, self.classes = (head.fc, head.classes) if head else (nn.Identity(), [])
-        self.width: int = head.branches.bias.numel() if head else cast(Trainable, self.backbone).width
+        self.thresholds = head.thresholds if head else None
+        self.width: int = head.branches.width if head else cast(Trainable, self.backbone).width
         self.training_pass: Callable[[Trainable, Tensor], Tensor] | None = None
 
     @property

@@ -11,6 +11,7 @@ from actune.models.backbones.registry import ARCHITECTURES
 from actune.schema import Added, Count, Positive, Settings, validate
 
 WEIGHT_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+TOKENIZER = "tokenizer_config.json"
 Channels = Annotated[list[float], Field(min_length=3, max_length=3)]
 PositiveChannels = Annotated[list[Positive], Field(min_length=3, max_length=3)]
 
@@ -62,6 +63,7 @@ class BackboneSettings(Settings):
     size: Side | None = None  # of clean images; by default its own, up to 224
     view_size: Side | None = None  # by default half of that
     supporting: bool = False  # its last layer is too weak to be used alone
+    for_names: bool = False  # it is an image-text model that is used only where the classes' names help
     # Of each channel, as a file of weights was trained. By default those of its `architecture`.
     mean: Channels | None = None
     std: PositiveChannels | None = None
@@ -73,9 +75,9 @@ class BackboneSettings(Settings):
         return self
 
     @model_serializer(mode="wrap")
-    def _without_unused_normalisation(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    def _without_unused_additions(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Manifests compare a list of backbones as one value, so `Added` cannot say what older ones meant."""
-        return {key: value for key, value in dump(self).items() if self.mean or key not in ("mean", "std")}
+        return {key: value for key, value in dump(self).items() if value or key not in ("mean", "std", "for_names")}
 
     @property
     def path(self) -> Path | None:
@@ -94,7 +96,7 @@ def model_files(place: Path) -> list[Path]:
     if place.is_file():
         return [place]
     patterns = ("*config.json", "model.json", "model*.safetensors*", "pytorch_model*.bin*")
-    files = sorted(file for pattern in patterns for file in place.glob(pattern))
+    files = sorted(file for pattern in patterns for file in place.glob(pattern) if file.name != TOKENIZER)
     if files and not any(file.name.endswith(WEIGHT_FILE_SUFFIXES) for file in files):  # timm allows any name
         files += [file for suffix in WEIGHT_FILE_SUFFIXES for file in sorted(place.glob(f"*{suffix}"))]
     if not files:

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -48,6 +49,7 @@ def save_fitted(
         "preprocessing": {"size": size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3},
         "backbones": [backbone.description for backbone in backbones],
         "novelty": head.novelty is not None,
+        **({} if head.thresholds is None else {"thresholds": head.thresholds.tolist()}),
         SHARED: {stem: sha256_of(link(file, folder / f"{stem}.safetensors")) for stem, file in shared.items()},
     }
     write_description(description, folder, decoding)
@@ -97,6 +99,7 @@ def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 def build_head(description: dict[str, Any], weights: dict[str, Tensor]) -> Head:
     head = Head(Branches(**under("branches.", weights)), description["classes"])
     head.novelty = Novelty(**under("novelty.", weights)) if description.get("novelty") else None
+    head.thresholds = np.array(description["thresholds"]) if description.get("thresholds") else None
     head.load_state_dict({name: value for name, value in weights.items() if not name.startswith("backbones.")})
     return head
 

@@ -6,11 +6,13 @@ from actune.report.statistics import estimate
 from actune.report.table import Cell, Table
 
 STAGES = ("adapt", "tune")  # which stand in the `method` column of their rows
+SCORES = {"balanced_top1": "balanced accuracy", "mean_average_precision": "mean average precision"}
 TITLES = {
     "tuned": "ACT and UBGEAN, after deeper tuning",
     "act_ubgean": "ACT and UBGEAN",
     "no_consistency": "without UBGEAN's consistency term",
     "no_act": "without ACT",
+    "no_names": "without the classes' names",
     "neither": "without either",
     "act_templates": "ACT and its templates",
     "probe": "a plain probe",
@@ -18,10 +20,11 @@ TITLES = {
 
 
 def adapted_table(rows: pd.DataFrame) -> Table:
-    scores = rows[rows["metric"].isin(["balanced_top1", "cv_balanced_top1"])]
+    scores = rows[rows["metric"].str.removeprefix("cv_").isin(list(SCORES))]
+    measured = " or ".join(SCORES[name] for name in sorted(set(scores["metric"].str.removeprefix("cv_"))))
     # One score for each: on the test images, if it has one.
     scores = (
-        scores.sort_values("metric", kind="stable")
+        scores.sort_values("metric", kind="stable", key=lambda names: names.str.startswith("cv_"))
         .drop_duplicates(["dataset", "protocol", "shots", "draw"])
         .sort_index()
     )
@@ -38,7 +41,7 @@ def adapted_table(rows: pd.DataFrame) -> Table:
         "Where no test images were set aside, the score is cross-validated. Among few images, a difference of a few "
         "points is chance."
     )
-    return Table("adapted", "On pretrained backbones: balanced accuracy, %", caption, ["classifier", *header], body)
+    return Table("adapted", f"On pretrained backbones: {measured}, %", caption, ["classifier", *header], body)
 
 
 def _cell(rows: pd.DataFrame) -> Cell:

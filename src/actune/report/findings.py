@@ -10,12 +10,16 @@ from actune.report.sections import Section, thumbnails
 from actune.report.table import Cell, Table
 
 SUSPECTS_SHOWN, GROUPS_SHOWN, SHOWN_OF_A_GROUP = 30, 4, 6
-PAPERS = {"no_act": "ACT", "no_consistency": "UBGEAN's consistency term"}  # by the control that lacks it
+PARTS = {
+    "no_act": "ACT",
+    "no_consistency": "UBGEAN's consistency term",
+    "no_names": "The classes' names",
+}  # by the control that lacks it
 WORTHWHILE = 2  # points
 
 
 def about_more_labels(found: Validated) -> list[Section]:
-    if not found.last_step:
+    if not found.last_step or not found.estimate:
         return []
     counts, (scores, lows, highs) = list(found.curve), np.array(list(found.curve.values())).T
     gain, low, high = found.last_step
@@ -26,28 +30,30 @@ def about_more_labels(found: Validated) -> list[Section]:
     else:
         answer = "Perhaps" if gain > 0 else "It cannot be told yet"
     text = (
-        f"{answer}: from {counts[-2]:,.0f} to {counts[-1]:,.0f} labels, the balanced accuracy on frozen backbones "
+        f"{answer}: from {counts[-2]:,.0f} to {counts[-1]:,.0f} labels, the {found.estimate.title} on frozen backbones "
         f"changed by {gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."
     )
     figure = Figure(figsize=(5, 2.6), layout="constrained")
-    axes = figure.add_subplot(xlabel="labels that a fold learns from", ylabel="balanced accuracy, %", xticks=counts)
+    axes = figure.add_subplot(
+        xlabel="labels that a fold learns from", ylabel=f"{found.estimate.title}, %", xticks=counts
+    )
     axes.plot(counts, scores, marker="o")
     axes.fill_between(counts, lows, highs, alpha=0.15, linewidth=0)
     return [Section("Would more labels help?", text, picture=finish(figure, "learning_curve", "The learning curve"))]
 
 
 def about_papers(found: Validated) -> list[Section]:
-    if not found.gains:
+    if not found.gains or not found.estimate:
         return []
     rows = [
-        [Cell(PAPERS[name]), Cell(f"{gain:+.1f}", bold=low > 0 or high < 0), Cell(f"{low:+.1f} to {high:+.1f}")]
+        [Cell(PARTS[name]), Cell(f"{gain:+.1f}", bold=low > 0 or high < 0), Cell(f"{low:+.1f} to {high:+.1f}")]
         for name, (gain, low, high) in found.gains.items()
     ]
     caption = (
         "The classifier on frozen backbones, less the same without that part, on the same folds. "
         "Where the interval holds 0, these labels cannot tell."
     )
-    header = ["part", "points of balanced accuracy", "95% interval"]
+    header = ["part", f"points of {found.estimate.title}", "95% interval"]
     return [Section.of(Table("gains", "What each paper added on these images", caption, header, rows))]
 
 
@@ -55,7 +61,7 @@ def about_labels(found: Validated, catalogue: Catalogue) -> list[Section]:
     sections = []
     if found.suspects and len(rows := found.suspects.rows):
         titles = (
-            f"{catalogue.label(row)}, but looks like {catalogue.classes[guess]} ({probability:.0%})"
+            f"{catalogue.label(row)}, but looks like {catalogue.spell(guess)} ({probability:.0%})"
             for row, guess, probability in zip(*found.suspects, strict=True)
         )
         gallery = thumbnails(catalogue, rows[:SUSPECTS_SHOWN], titles)

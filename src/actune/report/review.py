@@ -9,12 +9,13 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 
-from actune.classifier.balanced import by_class
 from actune.classifier.calibration import leaving_to_a_person
 from actune.classifier.estimates import HeldOutPredictions
 from actune.classifier.findings import Findings
 from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
+from actune.data.several import NO_CLASS
+from actune.models.decisions import confidence, decide
 from actune.report import findings
 from actune.report.figures import Picture, finish
 from actune.report.sections import Section, thumbnails
@@ -24,6 +25,7 @@ MISTAKES_SHOWN = 24
 PROBLEMS_SHOWN = 200
 SHARES_LEFT = (0, 0.05, 0.1, 0.2, 0.3, 0.5)
 MOST_CLASSES_IN_A_TABLE = 30
+WITHOUT_CLASS = "#000000"
 
 
 @dataclass(frozen=True)
@@ -45,25 +47,24 @@ class Review:
 def make_review(contest: dict[str, Any], found: Findings, catalogue: Catalogue) -> Review:
     classes, judged, sections = catalogue.classes, found.judged, findings.about_more_labels(found.validated)
     if judged and judged.estimate():
-        probabilities = judged.probabilities.mean(0)
-        confusion = confusion_matrix(judged.truth, probabilities.argmax(1), labels=range(len(classes)))
         sections += [Section.of(_per_class(judged, classes)), Section.of(_leaving_to_a_person(judged))]
-        is_small = len(classes) <= MOST_CLASSES_IN_A_TABLE
-        sections.append(Section.of(_confusion_table(confusion, classes) if is_small else _confusion_picture(confusion)))
+        sections += [] if judged.several else [Section.of(_confusion(judged, classes))]
         if judged.method != "cross-validation":  # whose mistakes are the suspect labels
-            sections += _mistakes(judged.rows, probabilities, catalogue)
+            sections += _mistakes(judged, catalogue)
     sections += [*findings.about_labels(found.validated, catalogue), *findings.about_papers(found.validated)]
     count = len(classes)
     palette = colormaps["tab10"](np.arange(count)) if count <= 10 else colormaps["turbo"](np.linspace(0, 1, count))
     colours = [to_hex(colour) for colour in palette]
-    picture = _map(found.map.points, catalogue.labels[found.map.rows], colours)
-    sections.append(Section(picture.title, picture=picture, legend=dict(zip(classes, colours, strict=True))))
-    return Review(
-        contest["verdict"], contest["details"], sections, _comparison(contest) if contest["candidates"] else None
-    )
+    picture = _map(found.map.points, catalogue.strata[found.map.rows], [*colours, WITHOUT_CLASS])
+    legend, text = dict(zip(classes, colours, strict=True)), ""
+    if catalogue.about.several:
+        legend, text = legend | {NO_CLASS: WITHOUT_CLASS}, "An image with several classes has the colour of its rarest."
+    sections.append(Section(picture.title, text, picture=picture, legend=legend))
+    candidates = _comparison(contest, judged.title) if judged and contest["candidates"] else None
+    return Review(contest["verdict"], contest["details"], sections, candidates)
 
 
-def _comparison(contest: dict[str, Any]) -> Table:
+def _comparison(contest: dict[str, Any], score: str) -> Table:
     rows = [
         [
             Cell(candidate["name"]),
@@ -78,33 +79,47 @@ def _comparison(contest: dict[str, Any]) -> Table:
         "are judged on the validation images. Standing is by McNemar's test against the winner on the images of both, "
         "at 5%, with every class counting alike. Only a model that is better beyond doubt replaces the default."
     )
-    header = ["candidate", "balanced accuracy, % (95% interval)", "images", "standing"]
+    header = ["candidate", f"{score}, % (95% interval)", "images", "standing"]
     return Table("contest", "The candidates", caption, header, rows)
 
 
 def _per_class(judged: HeldOutPredictions, classes: list[str]) -> Table:
-    repeats = len(judged.probabilities)
-    scores = by_class(np.tile(judged.truth, repeats), judged.probabilities.argmax(2).ravel(), len(classes))
+    def percent(share: float | None) -> Cell:
+        return Cell("–" if share is None else f"{share:.0f}")
+
     rows = [
-        [Cell(name), Cell(str(count // repeats)), *(Cell("–" if share is None else f"{share:.0f}") for share in shares)]
-        for name, (count, *shares) in zip(classes, scores, strict=True)
+        [Cell(name), Cell(str(count)), *map(percent, shares)]
+        for name, (count, *shares) in zip(classes, judged.by_class(), strict=True)
     ]
     caption = "Recall is the share of a class that is found; precision is the share of its predictions that are right."
     counted = "labels" if judged.method == "cross-validation" else "test images"
-    return Table("per_class", "The winner, by class", caption, ["class", counted, "recall, %", "precision, %"], rows)
+    header = ["class", counted, "recall, %", "precision, %"]
+    if judged.thresholds is not None:
+        caption += " An image gets each class whose probability reaches its threshold. Average precision needs none."
+        header += ["threshold", "average precision, %"]
+        for row, threshold, precision in zip(rows, judged.thresholds, judged.by_class_score(), strict=True):
+            row += [Cell(f"{threshold:.2f}"), percent(precision)]
+    return Table("per_class", "The winner, by class", caption, header, rows)
 
 
 def _leaving_to_a_person(judged: HeldOutPredictions) -> Table:
-    rows = []
+    rows, sureness = [], confidence(judged.probabilities, judged.thresholds)
     for share in SHARES_LEFT:
-        limit, accuracy = leaving_to_a_person(judged.probabilities, judged.truth, share)
+        limit, accuracy = leaving_to_a_person(sureness, judged.correct, share)
         rows.append([Cell(f"{share:.0%}"), Cell(f"{limit:.3f}" if share else "–"), Cell(f"{accuracy:.0f}")])
     caption = (
         f"From the {len(judged.rows):,} images behind the score, each counting alike; with few, expect less than 100. "
         "`actune predict` gives each image's probability."
     )
+    caption += " An answer is right only if it is right about every class." if judged.several else ""
     header = ["left to a person", "those with a probability below", "accuracy on the others, %"]
     return Table("left_to_a_person", "If a person takes the least certain images", caption, header, rows)
+
+
+def _confusion(judged: HeldOutPredictions, classes: list[str]) -> Table | Picture:
+    confusion = confusion_matrix(judged.truth, judged.probabilities.mean(0).argmax(1), labels=range(len(classes)))
+    is_small = len(classes) <= MOST_CLASSES_IN_A_TABLE
+    return _confusion_table(confusion, classes) if is_small else _confusion_picture(confusion)
 
 
 def _confusion_table(confusion: np.ndarray, classes: list[str]) -> Table:
@@ -128,13 +143,14 @@ def _confusion_picture(confusion: np.ndarray) -> Picture:
     return finish(figure, "confusion", "Confusion matrix, with classes in the order of the table above")
 
 
-def _mistakes(rows: np.ndarray, probabilities: np.ndarray, catalogue: Catalogue) -> list[Section]:
-    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
-    wrong = np.flatnonzero(predicted != catalogue.labels[rows])
-    if not len(wrong := wrong[np.argsort(-confidence[wrong], kind="stable")][:MISTAKES_SHOWN]):
+def _mistakes(judged: HeldOutPredictions, catalogue: Catalogue) -> list[Section]:
+    rows, probabilities = judged.rows, judged.probabilities.mean(0)
+    predicted, sureness = decide(probabilities, judged.thresholds), confidence(probabilities, judged.thresholds)
+    wrong = np.flatnonzero(~judged.correct.all(0))
+    if not len(wrong := wrong[np.argsort(-sureness[wrong], kind="stable")][:MISTAKES_SHOWN]):
         return []
     titles = (
-        f"{catalogue.label(rows[place])}, taken for {catalogue.classes[predicted[place]]} ({confidence[place]:.0%})"
+        f"{catalogue.label(rows[place])}, taken for {catalogue.spell(predicted[place])} ({sureness[place]:.0%})"
         for place in wrong
     )
     return [Section("The most confident mistakes", galleries=[thumbnails(catalogue, rows[wrong], titles)])]

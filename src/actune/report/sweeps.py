@@ -26,6 +26,7 @@ def show_sweep(name: str, rows: pd.DataFrame, keys: list[str]) -> tuple[Table, P
     on_backbones = rows["method"].isin(STAGES) & rows["seed"].isna()
     adapted = rows[on_backbones & rows["protocol"].isin(CLASSIFIERS)]
     adapted = adapted.assign(seed=0, objective=adapted["protocol"].map(TITLES))
+    adapted = adapted.replace({"metric": {"cv_mean_average_precision": "cv_balanced_top1"}})
     to_choose_by = [headline_scores(rows[~on_backbones], "val_top1"), headline_scores(adapted, "cv_balanced_top1")]
     to_choose_by.append(headline_scores(adapted[~adapted["job"].isin(to_choose_by[1]["job"])], "val_top1"))
     scores, kind, warning = pd.concat(to_choose_by), "validation", None
@@ -36,7 +37,8 @@ def show_sweep(name: str, rows: pd.DataFrame, keys: list[str]) -> tuple[Table, P
         return None
     title = f"Sweep {name}: {kind} accuracy, %"
     caption = (
-        "results.csv has every score of every point. Those on pretrained backbones are cross-validated and balanced."
+        "results.csv has every score of every point. Those on pretrained backbones are cross-validated and balanced, "
+        "and are the mean average precision where an image may have several classes."
     )
     table = pivot(
         scores.drop(columns="metric"), f"sweep_{name}", title, caption, ["method", *keys], ["dataset", "score"]

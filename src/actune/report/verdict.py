@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from actune.classifier.choosing import Candidate, choose, lead
-from actune.classifier.estimates import HeldOutPredictions
+from actune.classifier.estimates import HeldOutPredictions, PrecisionEstimate
 from actune.classifier.findings import Findings
 from actune.classifier.settings import FROZEN
 
@@ -18,6 +18,10 @@ BASES = {
     "test images": "on {:,} test images",
     "test folder": "on the {:,} images of the test folder",
 }
+BY_NAMES_ALONE = (
+    "it has learnt from the classes' names and your images alone. There is no estimate of how good it is until you "
+    "label some images, as with `actune label`"
+)
 ON_BACKBONES = {"adapt": "ACT and UBGEAN on frozen backbones", "tune": "ACT and UBGEAN on the tuned backbone"}
 
 
@@ -27,7 +31,11 @@ def describe(
     """`controls` maps each pretrained method to the one that starts alike, but is not pretrained on these images."""
     assert findings.judged is not None
     tied = [each.name for each in candidates if each is not winner and lead(winner, each) <= 0]
-    details = [*_basis(findings.judged, findings, classes), *_against_controls(candidates, controls)]
+    details = [
+        *_basis(findings.judged, findings, classes),
+        *_about_names(findings),
+        *_against_controls(candidates, controls),
+    ]
     if tied:
         listing = ", ".join(tied) if len(tied) <= MOST_NAMED else f"{len(tied)} other candidates"
         details.append(f"These labels cannot tell the winner apart from {listing}. More labels would help.")
@@ -41,12 +49,13 @@ def describe(
         {
             "name": each.name,
             "images": len(each.judged.rows),
-            "accuracy": each.judged.interval() if len(each.judged.rows) else (0, 0, 100),
+            "accuracy": each.judged.interval() if len(each.judged.credits.classes) else (0, 0, 100),
             "standing": "winner" if each is winner else "cannot be told apart" if each.name in tied else "behind",
         }
         for each in sorted(candidates, key=lambda each: (each is not winner, -each.accuracy()))
     ]
-    verdict = f"Use {_title(winner.name)}: {_score(findings.judged)}."
+    has_no_labels = findings.names and findings.names.unlabelled == classes
+    verdict = f"Use {_title(winner.name)}: {BY_NAMES_ALONE if has_no_labels else _score(findings.judged)}."
     return _stored(verdict, details, winner.name, standings if len(candidates) > 1 else [])
 
 
@@ -69,18 +78,32 @@ def _title(name: str) -> str:
 def _score(judged: HeldOutPredictions) -> str:
     if not (estimate := judged.estimate()):
         return "there are too few labels to say how good it is"
+    guessing = "guessing" if judged.several else "always guessing the largest class"
     return (
-        f"its balanced accuracy is {estimate.balanced_accuracy:.0f}% {BASES[judged.method].format(estimate.images)} "
-        f"(95% interval {estimate.low:.0f}% to {estimate.high:.0f}%), where always guessing the largest class scores "
-        f"{100 / len(np.unique(judged.truth)):.0f}%"
+        f"its {estimate.title} is {estimate.score:.0f}% {BASES[judged.method].format(estimate.images)} "
+        f"(95% interval {estimate.low:.0f}% to {estimate.high:.0f}%), where {guessing} scores {judged.by_guessing:.0f}%"
     )
+
+
+def _about_names(findings: Findings) -> Iterator[str]:
+    if not (names := findings.names):
+        return
+    if not names.weight:
+        yield "The labels show that the classes' names do not help, so the model gives them no weight."
+    if names.unlabelled and findings.estimate:
+        yield f"{names.unlabelled} of the classes have a name and no label, so nothing shows how well they are found."
 
 
 def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iterator[str]:
     """Says what the score rests on, and what it leaves out."""
-    if judged.estimate():
-        counts = np.bincount(judged.truth)
-        if counts.max() > UNEVEN * counts[counts > 0].min():
+    if estimate := judged.estimate():
+        counts = np.bincount(judged.credits.classes)
+        if isinstance(estimate, PrecisionEstimate):
+            yield (
+                f"With each class's threshold, its macro F1 is {estimate.macro_f1:.0f}% "
+                f"(95% interval {estimate.f1_low:.0f}% to {estimate.f1_high:.0f}%)."
+            )
+        elif counts.max() > UNEVEN * counts[counts > 0].min():
             yield (
                 f"With every image counting alike, its accuracy is {judged.correct.mean():.0%}, and that of always "
                 f"guessing the largest class {counts.max() / counts.sum():.0%}."
@@ -97,7 +120,7 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
     if judged.method != "cross-validation" and (beside := findings.validated.estimate):
         yield (
             f"On frozen features, cross-validation over {beside.images:,} other labels gives "
-            f"{beside.balanced_accuracy:.0f}% ({beside.low:.0f}% to {beside.high:.0f}%)."
+            f"{beside.score:.0f}% ({beside.low:.0f}% to {beside.high:.0f}%)."
         )
 
 

@@ -3,16 +3,20 @@
 import csv
 from pathlib import Path
 
+import numpy as np
+
 from actune.classifier.findings import Suggestions, Suspects
 from actune.data.catalogue import Catalogue
 from actune.data.folders.tables import headings
 from actune.data.folders.tables.cells import as_text
 from actune.data.folders.tables.names import written_name
-from actune.data.imageset import UNLABELLED
 
 
 def write_label_next(path: Path, found: Suggestions, catalogue: Catalogue) -> None:
-    guesses = ["?" if guess == UNLABELLED else catalogue.classes[guess] for guess in found.guesses[found.rows]]
+    guessed = np.isin(found.rows, found.guessed)
+    guesses = [
+        catalogue.spell(found.guesses[row]) if has else "?" for row, has in zip(found.rows, guessed, strict=True)
+    ]
     # A guess marks an image as picked. The estimate rests on the others, so they must be labelled without one.
     rows = [
         [catalogue.name(row), "", "" if is_drawn else guess]
@@ -23,7 +27,7 @@ def write_label_next(path: Path, found: Suggestions, catalogue: Catalogue) -> No
 
 def write_suspects(path: Path, found: Suspects, catalogue: Catalogue) -> None:
     rows = [
-        [catalogue.name(row), catalogue.label(row), catalogue.classes[guess], f"{probability:.3f}"]
+        [catalogue.name(row), catalogue.label(row), catalogue.spell(guess), f"{probability:.3f}"]
         for row, guess, probability in zip(*found, strict=True)
     ]
     _write(path, ["path", "label", headings.LOOKS_LIKE, "probability"], rows)

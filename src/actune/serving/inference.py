@@ -94,5 +94,5 @@ def _apply(network: Model, squares: np.ndarray) -> Outputs:
     probabilities = features[:, :0]
     if isinstance(network.fc, nn.Linear):  # in float32, this narrow product's rounding depends on an image's row
         logits = F.linear(features.double(), network.fc.weight.double(), network.fc.bias.double())
-        probabilities = logits.softmax(1).float()
+        probabilities = (logits.softmax(1) if network.thresholds is None else logits.sigmoid()).float()
     return Outputs(*(values.cpu().numpy() for values in (features, probabilities, novelty)))

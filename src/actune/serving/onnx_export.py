@@ -61,7 +61,8 @@ def export_onnx(
                 np.savez(stream, key=key, images=traced.images, encoded=traced.encoded)
     expected = [values.numpy() for values in _outputs(head, torch.from_numpy(traced.encoded)).values()]
     _set_weights(traced.graph.graph, tensors, expected[0].shape[1])
-    onnx.helper.set_model_props(traced.graph, {"classes": json.dumps(description["classes"]), "key": key})
+    stated = {name: json.dumps(description[name]) for name in ("classes", "thresholds") if name in description}
+    onnx.helper.set_model_props(traced.graph, stated | {"key": key})
     onnx.save(traced.graph, path)
 
     session, errors = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), []

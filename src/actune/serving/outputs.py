@@ -12,6 +12,8 @@ from actune.data.decode import UnreadableImage
 from actune.data.folders.finding import PassedOver
 from actune.data.folders.tables.cells import as_text
 from actune.errors import ActuneError
+from actune.models.decisions import as_labels, confidence
+from actune.models.model import Model
 from actune.progress import console, printable, progress
 from actune.serving.inference import NOVEL_ABOVE, Batches, expand, load_for_use, run_in_batches
 
@@ -52,7 +54,7 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, det
     with replacing(out) as draft:
         if classify:
             further = ["novel", *(f"p({name})" for name in network.classes)] if details else []
-            _write_csv(draft, ["label", "probability", *further], _predictions(batches(), network.classes, details))
+            _write_csv(draft, ["label", "probability", *further], _predictions(batches(), network, details))
         elif out.suffix.lower() == ".csv":
             rows = (
                 [name, *row]
@@ -65,10 +67,11 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, det
     return len(files) - len(unreadable), len(unreadable)
 
 
-def _predictions(batches: Batches, classes: list[str], details: bool) -> Iterator[list[str]]:
+def _predictions(batches: Batches, network: Model, details: bool) -> Iterator[list[str]]:
     for names, outputs in batches:
-        for name, row, novelty in zip(names, outputs.probabilities, outputs.novelty, strict=True):
-            cells = [name, as_text(classes[row.argmax()]), f"{row.max():.6f}"]
+        labels = as_labels(outputs.probabilities, network.thresholds, network.classes)
+        for name, label, row, novelty in zip(names, labels, outputs.probabilities, outputs.novelty, strict=True):
+            cells = [name, as_text(label), f"{confidence(row, network.thresholds):.6f}"]
             if details:
                 cells.append(str(novelty[0] > NOVEL_ABOVE).lower() if len(novelty) else "")
                 cells += [f"{probability:.6f}" for probability in row]

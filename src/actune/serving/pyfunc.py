@@ -14,6 +14,7 @@ from PIL import Image
 from actune.data.given import as_sequence
 from actune.devices import use_true_float32
 from actune.errors import ActuneError
+from actune.models.decisions import as_labels, confidence
 from actune.models.store import load
 from actune.serving.inference import NOVEL_ABOVE, run_on_all
 
@@ -34,9 +35,13 @@ class Model:
         table = pd.DataFrame({"path": [str(image) if isinstance(image, str | Path) else "" for image in images]})
         if not classes:
             return table.join(pd.DataFrame(outputs.features).add_prefix("f"))
-        best = outputs.probabilities.argmax(1)
-        table = table.assign(label=[classes[number] for number in best], probability=outputs.probabilities.max(1))
-        return table if self.network.novelty is None else table.assign(novel=outputs.novelty[:, 0] > NOVEL_ABOVE)
+        probabilities, thresholds = outputs.probabilities, self.network.thresholds
+        table["label"] = as_labels(probabilities, thresholds, classes)
+        table["probability"] = confidence(probabilities, thresholds)
+        if self.network.novelty is not None:
+            table["novel"] = outputs.novelty[:, 0] > NOVEL_ABOVE
+        of_each = pd.DataFrame(probabilities, columns=[f"p({name})" for name in classes])
+        return table if thresholds is None else table.join(of_each)
 
 
 def _resolve(image: Any, number: int) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from actune.data.datasets.published import Listing, Published
-from actune.data.given import as_picture, as_sequence, number_splits
+from actune.data.given import as_picture, as_sequence
+from actune.data.given_labels import number_splits
 from actune.data.imageset import LARGEST_DEFAULT_SIDE, SMALLEST_SIDE, SPLITS, UNLABELLED
 from actune.errors import ActuneError
 

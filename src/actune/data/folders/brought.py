@@ -8,11 +8,13 @@ from actune.data.folders.entry import Entry
 from actune.data.folders.findings import Findings
 from actune.data.folders.groups import group_in
 from actune.data.folders.layout import folder_of, read_layout
-from actune.data.folders.tables.labels import LabelTable, read_labels
+from actune.data.folders.tables.labels import LabelTable, joined_classes, read_labels
 from actune.data.folders.twins import without_style
 from actune.data.settings import FolderSettings
+from actune.data.several import JOIN, NO_CLASS, Several, all_classes_in, respelt, split_label
 
 NONE = {"None", "NONE", "nil"}  # how programs print a missing value, and how people name a class
+SEPARATORS = (JOIN, "|")
 LONGEST_CODE = 2  # the classes A and a, or Aa and AA, are meant to differ
 
 
@@ -27,14 +29,19 @@ class Brought:
         for path, reason in doubts.items():
             findings.add(path, reason)
         tables = [self._read_table(Path(table).expanduser(), paths) for table in settings.labels]
-        in_tables = Counter(label for table in tables for label in table.labels.values())
-        in_folders = {place.label for place in self.places.values() if place.label}
+        # A class that the user has named is as sure as one that has a folder.
+        in_folders = {place.label for place in self.places.values() if place.label} | set(settings.classes or ())
+        self.several = self._settle_several(tables, in_folders)
+        in_tables = Counter(name for table in tables for name in all_classes_in(table.labels.values()))
         self.meant = self._tidy_spellings(in_tables, in_folders)  # what each label means, if that is not what it says
         self._ask_about_none(in_tables, in_folders)
         self._settle_similar_labels(in_tables, in_folders)
+        self.named = {
+            meant: text or "" for name, text in (settings.classes or {}).items() if (meant := self._mean(name))
+        }
         self.tables = LabelTable()
         for table in tables:
-            labels = {path: name for path, label in table.labels.items() if (name := self.meant.get(label, label))}
+            labels = {path: name for path, label in table.labels.items() if (name := respelt(label, self._mean))}
             self.tables.labels |= labels
             self.tables.groups |= table.groups
             self.tables.splits |= table.splits
@@ -48,10 +55,36 @@ class Brought:
 
     def entry(self, path: str, digest: str) -> Entry:
         place, tables = self.places[folder_of(path)], self.tables
-        label = tables.labels.get(path) or (place.label and self.meant.get(place.label, place.label))
+        label = tables.labels.get(path) or (place.label and self._mean(place.label))
         group = tables.groups.get(path) or group_in(path, self.settings.group_pattern)
         group = group or (place.group if self._groups_by_folder else None)
         return Entry(path, label, tables.splits.get(path, place.split), digest, group, path in tables.picked, label)
+
+    def _mean(self, name: str) -> str | None:
+        return self.meant.get(name, name)
+
+    def _settle_several(self, tables: list[LabelTable], classes: set[str]) -> bool:
+        """Tells whether an image may have any number of classes, and makes the tables' labels say so."""
+        settings = self.settings
+        several = bool(settings.several_labels) or any(
+            isinstance(label, Several) for table in tables for label in table.labels.values()
+        )
+        known = classes.union(*(all_classes_in(table.labels.values()) for table in tables))
+        separators = [each for each in SEPARATORS if settings.label_separator is None and joined_classes(known, each)]
+        if separators and settings.several_labels is False:
+            example = min(joined_classes(known, separators[0]))
+            self._stop(f"{example!r} joins several classes. Correct it, or set `label_separator` to false if it is one")
+        several = several or bool(separators)
+        for table, file in zip(tables, settings.labels, strict=True):
+            if several:
+                for separator in {JOIN, *separators} if settings.label_separator is None else ():
+                    table.labels = {path: split_label(label, separator) for path, label in table.labels.items()}
+                empty = {path for path, label in table.labels.items() if label == NO_CLASS}
+                table.labels |= dict.fromkeys(empty | (table.without_class - table.labels.keys()), Several(()))
+            elif count := len(table.without_class - table.labels.keys()):
+                advice = "If they are known to have no class, set `several_labels` to true"
+                self.findings.add(file, f"{count:,} rows name no class, so their images have no label. {advice}")
+        return several
 
     def _read_table(self, path: Path, paths: list[str]) -> LabelTable:
         table = read_labels(path, paths, self.settings)

@@ -11,6 +11,7 @@ from pyarrow import parquet
 from actune.data.catalogue import FILE, read_texts
 from actune.data.class_names import is_never_a_class, plain_spelling
 from actune.data.folders.page_table import Decision, PageTable
+from actune.data.several import JOIN, all_classes_in, classes_in, read, respelt, split_label
 from actune.errors import check_format
 
 AUDIT, AUDIT_FORMAT = "files.json", 1  # beside a folder's catalogue
@@ -33,7 +34,7 @@ class PageImages:
         """`keys` has every file's `picture_key`. The `entries` stand for their copies, with `brought` labels."""
         self.keys, self.brought = keys, brought
         self._plain, self._is_never_a_class = cache(plain_spelling), cache(is_never_a_class)
-        self._classes = set(map(self._plain, brought.values()))
+        self._classes = set(map(self._plain, all_classes_in(brought.values())))
         by_pixels = {keys[path].split("-")[0]: path for path in entries}
         self._homes = {
             half: home for key in keys.values() if (home := by_pixels.get(key.split("-")[0])) for half in key.split("-")
@@ -59,13 +60,17 @@ class PageImages:
 
     def labels(self, table: PageTable) -> dict[str, str]:
         """Gives each picture the label that was changed last: the page's or the user's. `table` is from `follow`."""
-        labels = {path: table.renamed.get(label, label) for path, label in self.brought.items()}
+        renamed = cache(lambda label: respelt(label, lambda name: table.renamed.get(name, name)))
+        labels = {path: renamed(label) for path, label in self.brought.items()}
+        known = self._classes.union(table.classes)
         for path, decision in table.decisions.items():
             was = self._plain(decision.was)
             # If no image has the old label any more, the class was renamed, and this image was not corrected.
-            is_corrected = self._plain(self.brought.get(path, was)) != was and (not was or was in self._classes)
+            is_still_a_label = self._classes.issuperset(map(self._plain, classes_in(decision.was)))
+            is_corrected = self._plain(self.brought.get(path, was)) != was and is_still_a_label
             if not self._is_never_a_class(decision.label) and not is_corrected:
-                labels[path] = decision.label
+                typed = decision.label if decision.label in known else split_label(decision.label, JOIN)
+                labels[path] = typed if known.issuperset(classes_in(typed)) else decision.label
         return labels
 
     def lost(self, table: PageTable) -> Iterator[tuple[str, bool]]:
@@ -87,5 +92,5 @@ def page_images(prepared: Path) -> PageImages:
     table = parquet.read_table(prepared / FILE, columns=columns)
     paths, digests, contents, labels = (read_texts(table, column) for column in columns)
     keys = dict(zip(paths, map(picture_key, digests, contents), strict=True))
-    brought = {path: label for path, label in zip(paths, labels, strict=True) if label}
+    brought = {path: read(label) for path, label in zip(paths, labels, strict=True) if label}
     return PageImages(keys | audit["copies"], paths, brought)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from actune.atomic import replacing
 from actune.data.folders.tables.cells import BadTable, as_text, clean
 from actune.data.folders.tables.names import read_name, written_name
+from actune.data.several import read, written
 from actune.errors import check_format
 
 FORMAT = 2  # 1 had only the first five columns
@@ -21,7 +22,7 @@ Cells = tuple[str, ...]
 
 
 class Decision(NamedTuple):
-    label: str  # empty if the image was skipped
+    label: str  # empty if the image was skipped. Several classes, or none, are written as a JSON list
     picked_by: str = ""  # MODEL or CHANCE; empty if it corrects a label that the user brought
     checked: bool = False  # it was a suspect, and has been looked at again
     picture: str = ""  # see `picture_key`. Without it, the row is about whatever is at its path
@@ -59,6 +60,8 @@ def read_page_table(file: Path) -> PageTable:
         if version not in ("", "1"):
             check_format(version, str(FORMAT), file)
         label, was, notes = clean(label), clean(was), tuple(row[column] for column in theirs)
+        if version != "1":
+            label, was = read(label), read(was)
         if name:
             if (earlier := decisions.pop(path := read_name(name), None)) and (earlier.picture or any(earlier.notes)):
                 absent.append((path, earlier))
@@ -79,9 +82,8 @@ def write_page_table(table: PageTable, file: Path) -> None:
 
         def write(name: str, row: Decision) -> None:
             checked, notes = "yes" if row.checked else "", row.notes + ("",) * (len(table.columns) - len(row.notes))
-            writer.writerow(
-                [name, as_text(row.label), row.picked_by, checked, FORMAT, row.picture, as_text(row.was), *notes]
-            )
+            label, was = as_text(written(row.label)), as_text(written(row.was))
+            writer.writerow([name, label, row.picked_by, checked, FORMAT, row.picture, was, *notes])
 
         writer.writerow([*HEADER, *table.columns])
         for path, decision in [*table.absent, *table.decisions.items()]:

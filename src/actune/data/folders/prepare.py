@@ -31,6 +31,7 @@ from actune.data.imageset import (
     describe,
 )
 from actune.data.settings import DataSettings, FolderSettings
+from actune.data.several import all_classes_in, classes_in, written
 from actune.data.splits import stratified_sample
 from actune.errors import ActuneError
 from actune.progress import log, progress
@@ -64,9 +65,19 @@ def prepare_folder(
     with Pictures(cache, side, folder.bands, code) as pictures:
         survey = survey_folder(folder, threads, files, pictures, page)
         _report_problems(survey, folder)
-        classes = list(survey.classes) if len(survey.classes) > 1 else []  # the page may not have a second one yet
+        classes = list(survey.classes) if survey.can_classify else []  # the page may not have a second one yet
         own_test = any(entry.label is not None and entry.split == "test" for entry in survey.entries)
-        about = About(classes, side, len(files), folder.images, own_test, Decoding(survey.window, folder.bands))
+        decoding, named = Decoding(survey.window, folder.bands), survey.named if classes else {}
+        about = About(
+            classes,
+            side,
+            len(files),
+            folder.images,
+            own_test,
+            decoding,
+            survey.several and bool(classes),
+            named or None,
+        )
         drawn = {}
         if holds_out:
             assert saved_splits is not None
@@ -105,7 +116,7 @@ def _draw(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spli
     splittable = given["train"] + given[None]
     val_share = data.val_size / max(1, splittable) if isinstance(data.val_size, int) else data.val_size
     shares = {"test": 0 if given["test"] else folder.test_share, "val": 0 if given["val"] else val_share}
-    if len(survey.classes) < 2:
+    if not survey.can_classify:
         shares = dict.fromkeys(shares, 0)
 
     name = f"seed {data.split_seed}, test {folder.test_share}, val {data.val_size}"
@@ -115,7 +126,7 @@ def _draw(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spli
     drawn = (assign_groups if survey.grouping else assign_splits)(drawable, saved, shares, data.split_seed)
     untrained = _untrained(survey, drawn)
     if untrained and survey.has_page:  # the page may have moved a held-out image to a new class
-        families = {entry.family for entry in survey.entries if entry.label in untrained}
+        families = {entry.family for entry in survey.entries if untrained & set(classes_in(entry.label))}
         drawn |= {entry.digest: "train" for entry in drawable if entry.family in families}
         untrained = _untrained(survey, drawn)
     saved.update(drawn)  # pictures that are gone keep their splits, in case they return
@@ -129,7 +140,8 @@ def _draw(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spli
 
 
 def _untrained(survey: Survey, drawn: dict[str, str]) -> set[str]:
-    return survey.classes.keys() - {each.label for each in survey.entries if drawn.get(each.digest) in ("train", POOL)}
+    trained = all_classes_in(each.label for each in survey.entries if drawn.get(each.digest) in ("train", POOL))
+    return survey.classes.keys() - survey.named.keys() - set(trained)
 
 
 def _members(entries: list[Entry], drawn: dict[str, str], classes: list[str], data: DataSettings) -> Members:
@@ -143,8 +155,9 @@ def _members(entries: list[Entry], drawn: dict[str, str], classes: list[str], da
             members[split].append(entry)
         elif split in SPLITS and entry.is_drawable:
             members.setdefault(ASIDE, []).append(entry)
+    labels = sorted({entry.label for entry in entries if entry.label is not None}) if classes else []
     for split, size in {"train": data.train_size, "test": data.test_size}.items():
-        chosen = stratified_sample(_numbers(members[split], classes), size, data.split_seed)
+        chosen = stratified_sample(_numbers(members[split], labels), size, data.split_seed)
         members[split] = [members[split][place] for place in chosen]
     return members
 
@@ -180,7 +193,7 @@ def _row(entry: Entry, split: str, survey: Survey) -> Image:
     return Image(
         key=reading.key,
         split=split,
-        labels=None if entry.label is None else [entry.label],
+        labels=None if entry.label is None else list(classes_in(entry.label)),
         path=entry.path,
         content=reading.content,
         picture=entry.digest,
@@ -188,7 +201,7 @@ def _row(entry: Entry, split: str, survey: Survey) -> Image:
         height=height,
         picked=entry.picked,
         group=entry.group if survey.grouping else None,
-        brought=entry.brought,
+        brought=entry.brought and written(entry.brought),
     )
 
 
@@ -205,11 +218,14 @@ def _write_audit(survey: Survey, rows: list[Image], out: Path) -> None:
 
 
 def _write_labels(survey: Survey, members: Members, about: About, out: Path) -> None:
-    describe(out, about.classes, about.decoding)
+    """A network learns one class for each image, from labels of every class. Without those, it gets no labels."""
+    trained = {entry.label for entry in members["train"]}
+    classes = [] if about.several or not trained.issuperset(about.named or ()) else about.classes
+    describe(out, classes, about.decoding)
     groups: dict[str, int] = {}
     has_picked = any(entry.picked for entry in survey.entries)
     for split, entries in members.items():
-        np.save(out / f"{split}-labels.npy", _numbers(entries, about.classes))
+        np.save(out / f"{split}-labels.npy", _numbers(entries, classes))
         if survey.grouping:
             numbers = [groups.setdefault(entry.group or entry.digest, len(groups)) for entry in entries]
             np.save(out / f"{split}-groups.npy", np.array(numbers, np.int64))

@@ -23,6 +23,7 @@ from actune.data.folders.pictures import Identity, Pictures, Reading, identify
 from actune.data.folders.twins import doubtful_classes
 from actune.data.intensity import Window, choose_window, is_lost, is_on_another_scale
 from actune.data.settings import FolderSettings
+from actune.data.several import JOIN, Several, all_classes_in, classes_in, label_of, respelt
 from actune.progress import progress
 
 SMALLEST_SPLITTABLE_CLASS = 3
@@ -39,6 +40,8 @@ class Survey(Findings):
     window: Window | None = None
     grouping: str | None = None  # what the groups come from, if there are any
     has_page: bool = False  # the labelling page has a table
+    several: bool = False  # an image may have any number of classes
+    named: dict[str, str] = field(default_factory=dict)  # the classes that need no label, with any description
 
     @property
     def pictures(self) -> Counter[tuple[str | None, str | None]]:
@@ -47,7 +50,17 @@ class Survey(Findings):
 
     @property
     def classes(self) -> dict[str, int]:
-        return dict(sorted(Counter(entry.label for entry in self.entries if entry.label is not None).items()))
+        return self.by_class(Counter(entry.label for entry in self.entries))
+
+    @property
+    def can_classify(self) -> bool:
+        return len(self.classes) > (0 if self.several else 1)
+
+    def by_class(self, labels: Counter[str | None]) -> dict[str, int]:
+        counts = Counter(dict.fromkeys(self.named, 0))
+        for label, count in labels.items():
+            counts.update(dict.fromkeys(classes_in(label), count))
+        return dict(sorted(counts.items()))
 
     @property
     def duplicates(self) -> int:
@@ -94,6 +107,7 @@ def survey_folder(
     outcomes: Outcomes = {path: known for path in files if pictures and (known := pictures.recall(files[path]))}
     paths = _without_masks(sorted(files), outcomes, read, survey)
     brought = Brought(paths, settings, survey)
+    survey.several, survey.named = brought.several, brought.named
     _read_the_rest(paths, outcomes, read, threads)
     survey.readings = {path: outcome for path in paths if isinstance(outcome := outcomes[path], Reading)}
     survey.grouping, survey.unreadable = brought.grouping, len(paths) - len(survey.readings)
@@ -109,9 +123,11 @@ def survey_folder(
     copies = [brought.entry(path, reading.identity.digest) for path, reading in survey.readings.items()]
     survey.files.update(entry.label for entry in copies)
     for _, same in groupby(sorted(copies, key=lambda entry: entry.digest), lambda entry: entry.digest):
-        survey.entries.append(_merge_copies(list(same), survey))
+        survey.entries.append(_merge_copies(list(same), survey, bool(settings.several_labels)))
     if page:
         _apply_page(page, survey)
+    if survey.several:
+        _check_several(survey, str(root))
     if for_training:
         _check_classes(survey, str(root))
     if survey.grouping:
@@ -165,12 +181,17 @@ def _settle_window(settings: FolderSettings, survey: Survey) -> None:
             survey.add(path, f"{values} show next to nothing in the window")
 
 
-def _merge_copies(group: list[Entry], survey: Survey) -> Entry:
-    """Makes one entry of identical pictures. Of the splits that label it, it stays in the most held out."""
+def _merge_copies(group: list[Entry], survey: Survey, adds_up: bool) -> Entry:
+    """Makes one entry of identical pictures. Of the splits that label it, it stays in the most held out.
+
+    If it `adds_up` their labels, a picture in two classes' folders has both classes.
+    """
     if len(group) == 1:
         return group[0]
     kept, *others = sorted(group, key=lambda e: (e.label is None, ["test", "val", "train", None].index(e.split)))
     labels = {entry.label for entry in group} - {None}
+    if adds_up and labels:
+        labels = {label_of(all_classes_in(labels))}
     for other in others:
         reason = f"duplicate of {kept.path}"
         if other.split != kept.split:
@@ -187,11 +208,13 @@ def _apply_page(page: Path, survey: Survey) -> None:
     images = survey.page_images()
     table = images.follow(read_page_table(page))
     labels = images.labels(table)
-    spellings = tidy_labels(labels.values(), set(images.brought.values()))
+    survey.named = {table.renamed.get(name, name): text for name, text in survey.named.items()}
+    spellings = tidy_labels(all_classes_in(labels.values()), {*all_classes_in(images.brought.values()), *survey.named})
+    survey.several |= any(isinstance(label, Several) for label in labels.values())
     picked = {path for path, decision in table.decisions.items() if decision.picked_by == MODEL}
     for place, entry in enumerate(survey.entries):
         if label := labels.get(entry.path):
-            label = spellings.get(label) or label
+            label = respelt(label, lambda name: spellings.get(name) or name)
             survey.entries[place] = entry._replace(label=label, picked=entry.picked or entry.path in picked)
     by_digest = {entry.digest: entry.label for entry in survey.entries}
     survey.files = Counter(by_digest[reading.identity.digest] for reading in survey.readings.values())
@@ -203,22 +226,33 @@ def _apply_page(page: Path, survey: Survey) -> None:
             survey.add(path, f"label without a file ({page})")
 
 
+def _check_several(survey: Survey, root: str) -> None:
+    sizes = Counter(min(2, len(classes_in(entry.label))) for entry in survey.entries if entry.label is not None)
+    survey.notes.append(
+        f"An image may have any number of classes: {sizes[2]:,} have several, and {sizes[0]:,} are known to have none."
+    )
+    for name in (name for name in survey.classes if JOIN in name):
+        survey.add(root, f"class {name!r} needs another name, because {JOIN!r} joins an image's classes", True)
+
+
 def _check_classes(survey: Survey, root: str) -> None:
     if len(survey.entries) < 2:
         survey.add(root, f"training needs 2 readable images, and it has {len(survey.entries)}", stops_training=True)
     classes = survey.classes
-    if len(classes) == 1:
+    if classes and not survey.can_classify:
         reason = f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes"
         survey.add(root, reason, stops_training=not survey.has_page)
-    for name in sorted(map(str, survey.files.keys() - classes.keys() - {None})):
+    for name in sorted(set(all_classes_in(survey.files)) - classes.keys()):
         survey.add(root, f"class {name!r} is left out: all its images are in other classes too")
-    examples = {entry.label: entry for entry in survey.entries}
-    trainable = {entry.label for entry in survey.entries if entry.is_drawable}
+    examples = {name: entry for entry in survey.entries for name in classes_in(entry.label)}
+    trainable = set(all_classes_in(entry.label for entry in survey.entries if entry.is_drawable))
     for name, count in classes.items():
+        if name in survey.named:
+            continue
         example = examples[name]
         if name not in trainable:
             survey.add(example.path, f"class {name!r} is in {example.split}, but unknown to training", True)
         elif count < SMALLEST_SPLITTABLE_CLASS:
             survey.add(example.path, f"class {name!r} is too small to split: it has {count} of the 3 images needed")
     for name, doubt in doubtful_classes(classes):
-        survey.add(examples[name].path, f"class {name!r} {doubt}")
+        survey.add(examples[name].path if name in examples else root, f"class {name!r} {doubt}")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 RARE = 3  # times fewer images than its twin
@@ -20,10 +20,19 @@ def doubtful_classes(counts: dict[str, int]) -> Iterator[tuple[str, str]]:
             yield name, f"may be a misspelling; both are kept. Did you mean {intended!r}?"
         for form in forms:
             by_shortening[form].append(name)
+    uses = Counter(part for name in counts for part in _parts(name))
     for name in counts:
-        words = set(name.split())
-        if len(words) > 1 and words <= counts.keys():
-            yield name, f"may be several classes at once ({', '.join(sorted(words))}); it is kept as one of its own"
+        words, parts = set(name.split()), _parts(name)
+        if len(parts) > 1 and any(uses[part] > 1 for part in parts):
+            words = parts
+        elif len(words) < 2 or not words <= counts.keys():
+            continue
+        kept = "it is kept as one of its own, unless you set `label_separator`"
+        yield name, f"may be several classes at once ({', '.join(sorted(words))}); {kept}"
+
+
+def _parts(name: str) -> set[str]:
+    return {part.strip() for part in re.split("[;|]", name)}
 
 
 def without_style(name: str) -> str:

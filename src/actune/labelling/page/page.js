@@ -7,11 +7,13 @@ const NOTHING_LEFT = {
   next: "Every image has a label, or was skipped.",
   suspects: "No label looks wrong.",
   skipped: "No image was skipped.",
+  found: "Every image has a label, or was skipped.",
 };
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const steps = JSON.parse(sessionStorage.getItem("steps") ?? "[]"); // to undo: this tab's own, with the page as it was
 let view = "next";
+let phrase = "";
 let cards = [];
 let current = 0;
 let classes = [];
@@ -71,7 +73,7 @@ function keepSteps() {
 }
 
 async function loadPage() {
-  cards = await ask(`api/page?view=${view}`);
+  cards = await ask(`api/page?${new URLSearchParams({ view, phrase })}`);
   current = 0;
   showCards();
 }
@@ -84,9 +86,10 @@ async function refresh() {
   for (const fresh of state.cards) {
     const card = cards.find((each) => each.id === fresh.id);
     // A guess does not change under the eyes of someone who is about to accept it.
-    if (!names.includes(card.guess)) card.guess = fresh.guess;
+    if (!card.guessed?.every((name) => names.includes(name))) Object.assign(card, { guess: fresh.guess, guessed: fresh.guessed });
+    card.ticked &&= card.ticked.filter((name) => names.includes(name));
     if (view !== "suspects" && fresh.label) card.done = true;
-    card.label = fresh.label;
+    Object.assign(card, { label: fresh.label, classes: fresh.classes });
   }
   showState(state);
   showCards();
@@ -98,14 +101,19 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 
 // ---- What the user does
 
-const snapshot = () => structuredClone({ view, cards, current });
+const snapshot = () => structuredClone({ view, phrase, cards, current });
 
-// `chosen` pairs cards with their labels. An empty one skips, or keeps a suspect label.
+const isSeveral = () => $("#several").checked;
+const tickedIn = (card) => card?.ticked ?? card?.classes ?? [];
+const spelt = (names) => names.join(";") || "(none)";
+
+// `chosen` pairs cards with lists of their classes. Null skips, or keeps a suspect label.
 function decide(chosen) {
   if (!chosen.length) return;
   const before = snapshot();
-  const body = { labels: Object.fromEntries(chosen.map(([card, label]) => [card.id, label])), checked: view === "suspects" };
-  for (const [card, label] of chosen) Object.assign(card, { label: label || card.label, done: true });
+  const labels = Object.fromEntries(chosen.map(([card, names]) => [card.id, names ?? ""]));
+  const body = { labels, checked: view === "suspects", found: view === "found" };
+  for (const [card, names] of chosen) Object.assign(card, names && { label: spelt(names), classes: names }, { ticked: null, done: true });
   inTurn(() =>
     change("api/labels", body, before).catch((error) => {
       for (const [card] of chosen) card.done = false;
@@ -119,14 +127,23 @@ function decide(chosen) {
   scrollToCurrent();
 }
 
-function labelCurrent(label) {
-  if (cards[current] && label !== undefined && label !== null) decide([[cards[current], label]]);
+function labelCurrent(names) {
+  if (cards[current]) decide([[cards[current], names]]);
+}
+
+function choose(name) {
+  const card = cards[current];
+  if (!card || name === undefined) return;
+  if (!isSeveral()) return labelCurrent([name]);
+  card.ticked = classes.filter((each) => tickedIn(card).includes(each) !== (each === name));
+  showCards();
 }
 
 const actions = {
-  "accept-page": () => view !== "suspects" && decide(cards.filter((card) => card.guess && !card.done).map((card) => [card, card.guess])),
-  accept: () => labelCurrent(cards[current]?.guess),
-  skip: () => labelCurrent(""),
+  "accept-page": () => view !== "suspects" && decide(cards.filter((card) => card.guess && !card.done).map((card) => [card, card.guessed])),
+  accept: () => cards[current]?.guess && labelCurrent(cards[current].guessed),
+  save: () => labelCurrent(tickedIn(cards[current])),
+  skip: () => labelCurrent(null),
   enlarge: () => ($("#large").open ? $("#large").close() : cards[current] && ($("#large").showModal(), showCards())),
   undo: () =>
     inTurn(async () => {
@@ -134,7 +151,7 @@ const actions = {
       if (!last) return;
       keepSteps();
       await askUntilAnswered("api/undo", { step: last.step });
-      ({ view, cards, current } = last);
+      ({ view, phrase = "", cards, current } = last);
       showCards();
     }),
 };
@@ -155,7 +172,7 @@ function rename(old) {
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input")) return event.key === "Escape" && event.target.blur();
+  if (event.target.matches("input:not([type=checkbox])")) return event.key === "Escape" && event.target.blur();
   const across = getComputedStyle($("#cards")).gridTemplateColumns.split(" ").length;
   const arrows = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across };
   const key = event.key.toLowerCase();
@@ -163,7 +180,8 @@ document.addEventListener("keydown", (event) => {
   else if (event.ctrlKey || event.metaKey || event.altKey) return;
   else if (event.key in arrows) move(arrows[event.key]);
   else if (event.repeat) return; // a key that is held would label images unseen
-  else if (key.length === 1 && KEYS.includes(key)) labelCurrent(classes[KEYS.indexOf(key)]);
+  else if (key.length === 1 && KEYS.includes(key)) choose(classes[KEYS.indexOf(key)]);
+  else if (key === "enter" && isSeveral() && !event.target.matches("button:focus-visible:not(.choose)")) actions.save();
   else if (key in LETTERS) actions[LETTERS[key]]();
   else if (key === "/") $("#class-name").focus();
   else return;
@@ -176,10 +194,23 @@ $("#add-class").addEventListener("submit", (event) => {
   const before = snapshot();
   $("#class-name").value = "";
   $("#class-name").blur();
-  if (classes.includes(name)) return labelCurrent(name);
+  if (classes.includes(name)) return choose(name);
   classes.push(name); // its key works at once
   inTurn(() => change("api/classes", { name }, before));
 });
+
+$("#search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const typed = $("#phrase").value.trim();
+  $("#phrase").blur();
+  inTurn(() => {
+    [view, phrase] = ["found", typed];
+    return loadPage();
+  });
+});
+$("#several").addEventListener("change", showCards);
+// A button that kept the focus after a click would take the Enter that is meant to save.
+document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 
 for (const [id, action] of Object.entries(actions)) $(`#${id}`).addEventListener("click", action);
 for (const button of document.querySelectorAll("[data-view]")) {
@@ -213,6 +244,7 @@ function showImage(image, address) {
 }
 
 function caption(card) {
+  if (card.ticked && isSeveral()) return `${spelt(card.ticked)} …`;
   if (card.done) return card.label ? `✓ ${card.label}` : "skipped";
   if (view === "suspects") return `${card.label} → ${card.guess}?`;
   return card.guess ? `${card.guess}?` : "";
@@ -237,6 +269,11 @@ function showCards() {
     $("#large p").textContent = `${cards[current].name}  ${caption(cards[current])}`;
   }
   for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = button.dataset.view === view;
+  [...$("#classes").children].forEach((item, place) => {
+    $(".choose", item).ariaPressed = isSeveral() ? tickedIn(cards[current]).includes(classes[place]) : null;
+  });
+  $("#save").hidden = $("#about-several").hidden = !isSeveral();
+  $("#about-one").hidden = isSeveral();
   $("#empty").hidden = cards.length > 0;
   $("#empty").textContent = NOTHING_LEFT[view];
   $("#skip span").textContent = view === "suspects" ? "Keep its label" : "Skip";
@@ -256,7 +293,7 @@ function showState(state) {
   classes = names;
   const items = fill($("#classes"), "#class", classes.length, (item, place) => {
     $("kbd", item).textContent = KEYS[place] ?? "";
-    $(".choose", item).addEventListener("click", () => labelCurrent(classes[place]));
+    $(".choose", item).addEventListener("click", () => choose(classes[place]));
     $(".rename", item).addEventListener("click", () => rename(classes[place]));
   });
   state.classes.forEach(({ name, count }, place) => {
@@ -264,10 +301,14 @@ function showState(state) {
     $("i", items[place]).textContent = count;
   });
 
+  $("#several").checked ||= state.several;
+  $("#several").disabled = state.several;
+  $("#search").hidden = !state.can_search;
+
   const { estimate } = state;
-  const waiting = classes.length < 2 ? "Add the classes that you see, and label these images." : "Too few labels for an estimate yet.";
+  const waiting = classes.length < 2 ? "Add the classes that you see, and label these images." : state.labelled ? "Too few labels for an estimate yet." : "There is no estimate until some images have labels.";
   $("#estimate").textContent = estimate
-    ? `Balanced accuracy: ${Math.round(estimate.balanced_accuracy)}% (${Math.round(estimate.low)} to ${Math.round(estimate.high)})`
+    ? `${estimate.title[0].toUpperCase()}${estimate.title.slice(1)}: ${Math.round(estimate.score)}% (${Math.round(estimate.low)} to ${Math.round(estimate.high)})`
     : waiting;
   $("#progress").textContent = [
     `${state.labelled} of ${state.images} images have a label.`,

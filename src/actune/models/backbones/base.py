@@ -37,6 +37,7 @@ class Backbone(nn.Module):
 
     library: str
     network: Any
+    reads_names = False  # whether a text tower embeds texts in the space of its main features
 
     def set_up(self, preprocessing: Preprocessing) -> None:
         """Stands in for `__init__`, since a subclass may also derive from a library's own network."""
@@ -87,11 +88,11 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def choose_parts(self) -> None:
         """Sets `parts`, and `own_pooling` if that gives more than the class token or the mean."""
-        probe = self.normalise(_test_image(self.view_size, self.mean.device))
+        probe = self.normalise(noise_image(self.view_size, self.mean.device))
         plain = self.depths(probe)[-1][0]
         self.own_pooling = True
         own = self.depths(probe)[-1][0]
-        self.own_pooling = own.shape != plain.shape or not _alike(own, plain)
+        self.own_pooling = own.shape != plain.shape or not are_alike(own, plain)
         *early, last = self.depths(probe)
         self.parts = [Part(part.shape[1]) for depth in early for part in depth]
         self.parts += [Part(part.shape[1], last=True, main=part is last[0]) for part in last]
@@ -116,12 +117,12 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def _try_size(self, size: int, beside: int) -> None:
         """Runs a copy, because a small image changes the windows of transformers' Swin for good."""
-        smaller, larger = (_test_image(side, self.mean.device) for side in sorted([size, beside]))
+        smaller, larger = (noise_image(side, self.mean.device) for side in sorted([size, beside]))
         trial = copy.deepcopy(self, {id(weight): weight for weight in self.parameters()})
         before = trial.encode(larger)
         if size != beside:
             trial.encode(smaller)
-            if not _alike(trial.encode(larger), before):
+            if not are_alike(trial.encode(larger), before):
                 raise ValueError(f"the network does not stay the same between sizes {size} and {beside}")
 
     def normalise(self, images: Tensor) -> Tensor:
@@ -130,11 +131,11 @@ class Backbone(nn.Module):
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
 
-def _test_image(size: int, device: torch.device) -> Tensor:
+def noise_image(size: int, device: torch.device) -> Tensor:
     return torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)).to(device)
 
 
-def _alike(first: Tensor, second: Tensor) -> bool:
+def are_alike(first: Tensor, second: Tensor) -> bool:
     """Whether they differ by rounding alone."""
     return bool((first - second).abs().max() <= 1e-5 * second.abs().max())
 

@@ -1,12 +1,28 @@
 """From a backbone's name to its files on this machine."""
 
 import json
+from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 
 from actune.errors import ActuneError, unknown
 from actune.models.public_weights import Fetched, why_the_hub_failed
+from actune.models.settings import TOKENIZER
 
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+VOCABULARIES = ("spiece.model", "tokenizer.json", "vocab.txt")  # a tokenizer needs the first of these that it has
+
+
+def bytes_to_fetch(name: str) -> int:
+    """Asks the hub how large the weights are, unless they are on this machine. `fetch_backbone` explains a failure."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, whole = _repository(name), [file for file in WEIGHTS if not file.endswith(".json")]
+    if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in WEIGHTS):
+        for file in whole:
+            with suppress(Exception):
+                return hf_hub_download(repository, file, dry_run=True).file_size or 0
+    return 0
 
 
 def fetch_backbone(name: str, revision: str | None = None) -> Fetched:
@@ -27,7 +43,7 @@ def fetch_backbone(name: str, revision: str | None = None) -> Fetched:
 def _download(repository: str, revision: str | None) -> Path | None:
     """File by file, as transformers does, since a mirror need not be able to list a repository."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 
     def get(file: str) -> Path | None:
         try:
@@ -35,15 +51,19 @@ def _download(repository: str, revision: str | None) -> Path | None:
         except LocalEntryNotFoundError:  # the hub is out of reach, which matters unless it has said so before
             if try_to_load_from_cache(repository, file, revision=revision) is None:
                 raise
-        except EntryNotFoundError:
-            pass
+        except HfHubHTTPError as error:  # a mirror need not say whether it is the file or the model that is missing
+            is_optional = file != "config.json" and error.response.status_code == HTTPStatus.NOT_FOUND
+            if not (is_optional or isinstance(error, EntryNotFoundError)):
+                raise
         return None
 
     if not (config := get("config.json")):
         return None
     revision = config.parent.name  # the client keeps files in snapshots/<commit>/
-    if "model_type" in json.loads(config.read_bytes()):
+    if "model_type" in (described := json.loads(config.read_bytes())):
         get("preprocessor_config.json")
+    if "text_config" in described and get(TOKENIZER):
+        next(filter(None, map(get, VOCABULARIES)), None)
     weights = next(filter(None, map(get, WEIGHTS)), None)
     if weights and weights.suffix == ".json":
         for shard in sorted(set(json.loads(weights.read_bytes())["weight_map"].values())):

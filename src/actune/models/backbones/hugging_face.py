@@ -71,9 +71,11 @@ class HuggingFace(Backbone):
         states = output.hidden_states[1:]
         early = [self._normalised(states[block]) for block in tapped_blocks(len(states))[:-1]]
         depths = [_pooled(state, patches) for state in [*early, output.last_hidden_state]]
-        if self.own_pooling and (pooled := output.get("pooler_output")) is not None:
-            depths[-1] = [pooled.flatten(1), depths[-1][-1]]
-        return depths
+        return [*depths[:-1], self.last_depth(output, depths[-1])]
+
+    def last_depth(self, output: Any, plain: list[Tensor]) -> list[Tensor]:
+        pooled = output.get("pooler_output") if self.own_pooling else None
+        return plain if pooled is None else [pooled.flatten(1), plain[-1]]
 
     def _normalised(self, state: Tensor) -> Tensor:
         """Tokens go through the final norm, without which a few huge ones decide the mean."""

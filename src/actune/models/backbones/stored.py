@@ -32,6 +32,7 @@ class StoredBackbone:
             "format": FORMAT,
             "name": name,
             "library": backbone.library,
+            "reads_names": backbone.reads_names,
             "size": backbone.size,
             "view_size": backbone.view_size,
             "preprocessing": backbone.preprocessing._asdict(),
@@ -54,7 +55,8 @@ class StoredBackbone:
 
 
 def build_backbone(description: dict[str, Any], weights: dict[str, Tensor]) -> Backbone:
-    module, name = LIBRARIES[description["library"]].split(".")
+    kind = "image_text.ImageText" if description.get("reads_names") else LIBRARIES[description["library"]]
+    module, name = kind.split(".")
     library = getattr(importlib.import_module(f"actune.models.backbones.{module}"), name)
     backbone: Backbone = library.restore(description["network"], weights, Preprocessing(**description["preprocessing"]))
     backbone.size, backbone.view_size = description["size"], description["view_size"]

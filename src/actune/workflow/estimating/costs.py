@@ -145,7 +145,7 @@ class Costs:
         if any(role.startswith("backbone ") for role in job.inputs):
             return None
         viewed, seconds, weights, width = min(sizes.images, features.view_images + sizes.labelled), 0.0, 0, 0
-        for settings in backbones:
+        for settings in (each for each in backbones if not each.for_names):  # nothing shows yet whether names help
             clean, view, its_weights, its_width = self._try(_backbone, settings, features.precision)
             seconds += sizes.images * clean + len(KINDS) * viewed * view
             weights, width = weights + its_weights, width + its_width

@@ -154,7 +154,7 @@ def _task(workspace: Workspace, job: Job, threads: int, forced: bool) -> Task:
         download=workspace.params.download,
         threads=threads,
         plugins=workspace.params.plugins,
-        backbones=_backbones(workspace, job),
+        backbones=backbone_places(workspace, job),
         earlier=None if forced else _earlier(workspace, job),
         forced=forced,
         code=code_digest(job.entries, workspace.manifest(job)),
@@ -167,7 +167,7 @@ def _starting_weights(workspace: Workspace, job: Job) -> Path | None:
     return job.settings["pretrain"].encoder.weights_file if "pretrain" in job.settings else None
 
 
-def _backbones(workspace: Workspace, job: Job) -> list[Path]:
+def backbone_places(workspace: Workspace, job: Job) -> list[Path]:
     places = []
     for backbone in job.backbones:
         if pretrained := job.inputs.get(f"backbone {backbone.name}"):

@@ -241,7 +241,10 @@ def _features(params: Params, dataset: str) -> Job:
     inputs = {"images": Input(f"prepare/{dataset}", CATALOGUE)}
     outside: list[Path] = []
     uses = augmentations_of(settings.features.augmentation)
-    for backbone in settings.backbones:
+    # Both sides of a transfer need the same backbones, so neither may leave one to a trial.
+    pairs = [(name, each.source) for name, each in params.adapt.items() if each.source not in (None, name)]
+    backbones = [each for each in settings.backbones if not (each.for_names and any(dataset in pair for pair in pairs))]
+    for backbone in backbones:
         if backbone.name in params.methods:
             cell = Cell(settings.source or dataset, backbone.name, seed=params.seeds[0])
             if skipped(params, "pretrain", cell):
@@ -250,7 +253,7 @@ def _features(params: Params, dataset: str) -> Job:
             uses |= architecture_of(params, cell)
         elif backbone.path:
             outside += model_files(backbone.path)
-    values = {"backbones": settings.backbones, "features": settings.features}
+    values = {"backbones": backbones, "features": settings.features}
     return make_job(
         params, "features", Cell(dataset), settings=values, inputs=inputs, outside=tuple(outside), uses=uses
     )

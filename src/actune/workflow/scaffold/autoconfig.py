@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from actune.classifier.settings import AdaptSettings
+from actune.classifier.texts import needs_names
 from actune.data.folders.survey import Survey
 from actune.errors import ActuneError
-from actune.models.backbones.fetching import fetch_backbone
+from actune.models.backbones.fetching import bytes_to_fetch, fetch_backbone
 from actune.models.settings import BackboneSettings, model_files
 from actune.schema import validate
 from actune.workflow.execution.gpus import visible_gpus
@@ -39,6 +40,9 @@ def choose_backbones(params: Any, names: list[str], say: Say) -> list[Path]:
         return []
     backbones = validate(AdaptSettings, dict(section), "--backbone").backbones
     try:
+        if sizes := {each.name: size for each in backbones if not each.path and (size := bytes_to_fetch(each.name))}:
+            listing = ", ".join(f"{name} ({size / 1e6:,.0f} MB)" for name, size in sizes.items())
+            say(f"Downloading {sum(sizes.values()) / 1e6:,.0f} MB from Hugging Face, once: {listing}.")
         return list(map(_locate, backbones))
     except ActuneError as error:
         raise ActuneError(
@@ -61,14 +65,23 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
     settings = AdaptSettings.model_validate(dict(params["adapt"]["images"]))
     if minutes is None and visible_gpus() and _torch_has_a_gpu():
         minutes = MINUTES_WITH_A_GPU
-    say(f"Backbones: {', '.join(backbone.name for backbone in settings.backbones)}.")
+    sure = [
+        (backbone, place) for backbone, place in zip(settings.backbones, places, strict=True) if not backbone.for_names
+    ]
+    say(f"Backbones: {', '.join(backbone.name for backbone, _ in sure)}.")
+    for backbone in (each for each in settings.backbones if each.for_names):
+        say(f"The run tries {backbone.name} on a few images, and uses it if the classes' names help.")
     if named or minutes:
         from actune.models.backbones.opening import open_backbone
         from actune.models.backbones.stored import check_exportable  # torch takes seconds to import
 
-        backbones = [open_backbone(*pair) for pair in zip(settings.backbones, places, strict=True)]
+        backbones = [open_backbone(*pair) for pair in sure]
         check_exportable(weight.nbytes for backbone in backbones for weight in backbone.state_dict().values())
-        if minutes and survey.classes:
+        if named and 0 in survey.classes.values() and not any(backbone.reads_names for backbone in backbones):
+            raise ActuneError(
+                f"{needs_names(min(survey.classes, key=survey.classes.__getitem__))} No workspace was made."
+            )
+        if minutes and survey.classes and all(survey.classes.values()) and not survey.several:
             _plan_tuning(params, backbones, images, min(images, settings.features.view_images), minutes, say)
 
 

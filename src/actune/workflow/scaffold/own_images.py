@@ -15,16 +15,23 @@ from actune.progress import printable
 from actune.schema import validate
 from actune.workflow.execution.runner import available_cores
 
-OPTIONAL_COLUMNS = ("folder_column", "group_column", "split_column")
-TEXT_SETTINGS = ("path_column", "label_column", *OPTIONAL_COLUMNS, "group_pattern", "sheet", "separator", "encoding")
+MAY_BE_FALSE = ("folder_column", "group_column", "split_column", "label_separator")
+TEXT_SETTINGS = ("path_column", "label_column", *MAY_BE_FALSE, "group_pattern", "sheet", "separator", "encoding")
 
 
-def folder_settings(images: Path, labels: list[Path] | None, assignments: list[str] | None) -> FolderSettings:
+def folder_settings(
+    images: Path, labels: list[Path] | None, assignments: list[str] | None, classes: list[str] | None = None
+) -> FolderSettings:
+    """Each of the `classes` is NAME or NAME=DESCRIPTION."""
     values: dict[str, Any] = {
         "images": str(images.expanduser().resolve()),
         "labels": [str(table.expanduser().resolve()) for table in labels or []],
         "folders_are_classes": not labels,
     }
+    if classes:
+        values["classes"] = {
+            name.strip(): text.strip() or None for name, _, text in (each.partition("=") for each in classes)
+        }
     for assignment in assignments or []:
         key, _, text = assignment.partition("=")
         values[key] = _value(key, text)
@@ -32,7 +39,7 @@ def folder_settings(images: Path, labels: list[Path] | None, assignments: list[s
 
 
 def _value(key: str, text: str) -> Any:
-    if key in OPTIONAL_COLUMNS and text.lower() == "false":
+    if key in MAY_BE_FALSE and text.lower() == "false":
         return False
     if key in TEXT_SETTINGS:
         return text.replace("\\t", "\t")
@@ -54,9 +61,12 @@ def run_audit(folder: FolderSettings, pictures: Pictures | None = None) -> Surve
         return Survey(problems=[Problem(folder.images, str(error), stops_training=True)])
 
 
-def audit_for_scoring(folder: FolderSettings, decoding: Decoding) -> tuple[Survey, list[str]]:
-    """Gives the audit, and its findings in words. Unreadable files are left out, but a doubtful label is an error."""
-    lenient = folder.model_copy(update={"skip_unreadable": True})
+def audit_for_scoring(folder: FolderSettings, decoding: Decoding, several: bool) -> tuple[Survey, list[str]]:
+    """Gives the audit, and its findings in words. Unreadable files are left out, but a doubtful label is an error.
+
+    `several` says whether the model gives an image any number of classes.
+    """
+    lenient = folder.model_copy(update={"skip_unreadable": True} | ({"several_labels": True} if several else {}))
     survey = survey_folder(lenient, available_cores(), for_training=False, decoding=decoding)
     if survey.blockers:
         raise ActuneError("\n".join(printable(f"{problem.path}: {problem.reason}") for problem in survey.blockers))
@@ -72,10 +82,6 @@ def audit_for_scoring(folder: FolderSettings, decoding: Decoding) -> tuple[Surve
     return survey, findings
 
 
-def _classes(survey: Survey) -> dict[str, int]:
-    return dict(sorted((name, count) for name, count in survey.files.items() if name is not None))
-
-
 def audit_json(survey: Survey) -> str:
     passed_over = [
         Problem(path, f"passed over: {reason}")
@@ -83,7 +89,7 @@ def audit_json(survey: Survey) -> str:
         for path in sorted(paths)
     ]
     audit = {
-        "classes": _classes(survey),
+        "classes": survey.by_class(survey.files),
         "unlabelled": survey.files[None],
         "passed_over": len(passed_over),
         "intensity_window": survey.window,
@@ -94,7 +100,7 @@ def audit_json(survey: Survey) -> str:
 
 
 def audit_text(survey: Survey) -> str:
-    lines = [f"{count:8,}  {name}" for name, count in _classes(survey).items()]
+    lines = [f"{count:8,}  {name}" for name, count in survey.by_class(survey.files).items()]
     lines += [f"{survey.files[None]:8,}  (no label)"] if survey.files else []
     lines += [*survey.notes, *survey.passed_over.lines()]
     for title, stops in [("Worth a look:", False), ("These stop training:", True)]:

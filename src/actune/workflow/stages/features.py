@@ -1,4 +1,4 @@
-"""Encodes what is new of a dataset's images and their views, with each backbone.
+"""Encodes what is new of a dataset's images and their views, with each backbone that a trial keeps.
 
 The stores grow in the job's cache, so that a killed run keeps its shards. Its result links to their files.
 """
@@ -13,6 +13,7 @@ from filelock import FileLock
 from actune.atomic import link
 from actune.classifier.encode import drop_other_stores, encode, features_of, stores_for
 from actune.classifier.settings import FeatureSettings
+from actune.classifier.trial import choose_stores, worth_trying
 from actune.data.catalogue import Catalogue, open_catalogue
 from actune.data.features import Features, Store, find_keys, save_stores
 from actune.devices import inference_dtype
@@ -36,14 +37,16 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
     with FileLock(f"{home}.lock"):  # against the jobs of other shards
         if not task.forced:
             _bring_in_result(task, home)
-        stores = stores_for(list(zip(backbones, task.backbones, strict=True)), features, device, home, task.code)
-        stores = [_carried_over(task, store, catalogue, features) for store in stores]
+        candidates = worth_trying(list(zip(backbones, task.backbones, strict=True)), catalogue)
+        tried = stores_for(candidates, features, device, home, task.code)
+        tried = [_carried_over(task, store, catalogue, features) for store in tried]
+        stores, choice = choose_stores(catalogue, tried, [place for _, place in candidates], features, device)
     passes = encode(catalogue, stores, features, device, task.runtime.shard_images, task.shard)
     log.info("%d images; %d passes through a backbone", len(catalogue), passes)
     if task.shard:
         return
-    save_stores(stores, task.out)
-    drop_other_stores(stores, home)
+    save_stores(stores, task.out, choice)
+    drop_other_stores(tried, home)
     found = Features(stores, catalogue.keys)
     counts = {"files": catalogue.about.files, "images": len(found), "viewed_images": int(found.has_views.sum())}
     counts["width"] = sum(part.width for part in found.parts)

@@ -50,10 +50,11 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str | None, 
     save_findings(findings, task.out)
     note_estimate(findings.estimate, task.out)
     if findings.judged and findings.estimate:
-        intervals = {
-            "winner_top1": findings.judged.plain_interval(),
-            "winner_balanced_top1": findings.judged.interval(),
-        }
+        judged = findings.judged
+        if judged.several:
+            intervals = {"winner_mean_average_precision": judged.interval(), "winner_macro_f1": judged.f1_interval()}
+        else:
+            intervals = {"winner_top1": judged.plain_interval(), "winner_balanced_top1": judged.interval()}
         ends = ("", "_low", "_high")
         rows = [Row("select", name + end, each[n]) for name, each in intervals.items() for n, end in enumerate(ends)]
         save_scores(rows, task.out)
@@ -99,9 +100,9 @@ def _entrants(task: Task, fits: dict[str, Fit], refit: str, device: torch.device
         method = role.partition("/")[0]
         if job.stage in ("adapt", "tune") and (job.folder / FILE).exists():
             entrants[role] = contest.stored(role, job.folder, is_trained=job.stage == "tune")
-        elif job.stage == "pretrain":
+        elif job.stage == "pretrain" and not (fits[method].learnt.only_named and "adapt" in task.inputs):
             entrants[role] = contest.frozen(role, fits[method])
-        elif job.stage == "finetune" and len(fits[method].fair_val):
+        elif job.stage == "finetune" and (job.folder / "model.json").exists() and len(fits[method].fair_val):
             again = partial(train_again, role, job)
             entrants[role] = contest.fine_tuned(role, partial(place, job), fits[method], again, refit)
     return entrants

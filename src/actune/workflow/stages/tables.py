@@ -7,6 +7,7 @@ import pandas as pd
 
 from actune.classifier.findings import load_findings
 from actune.data.catalogue import open_catalogue
+from actune.data.features import read_choice
 from actune.data.imageset import open_images
 from actune.data.views.cache import open_cache
 from actune.errors import check_format
@@ -97,6 +98,8 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         task.input(f"export/{select.cell}"),
     )
     report.review = make_review(contest, found, catalogue)
+    if contest["winner"] in adapted.STAGES and (choice := read_choice(task.input(f"features/{select.cell}"))):
+        report.review.details.append(choice)
     report.review.details.append(_cost(task, model))
     report.places["Model"] = str(model)
     if catalogue.paths and len(found.label_next.rows):

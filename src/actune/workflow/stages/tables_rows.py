@@ -87,13 +87,14 @@ def gather_curves(task: Task, jobs: list[Job]) -> pd.DataFrame:
 
 
 def headline_metrics(rows: pd.DataFrame) -> dict[str, Any]:
-    """Test, validation and cross-validated accuracy, as the mean over seeds, for `dvc metrics show`."""
-    headline = rows[rows["metric"].isin(["top1", "val_top1", "cv_top1"]) & rows["draw"].isna()]
+    """Test, validation and cross-validated scores, as the mean over seeds, for `dvc metrics show`."""
+    is_headline = rows["metric"].str.fullmatch("(val_|cv_)?(top1|mean_average_precision)")
+    headline = rows[is_headline & rows["draw"].isna()]
     metrics: dict[str, Any] = {}
     for key, mean in (
         headline.groupby(["dataset", "method", "objective", "protocol", "metric"], sort=False)["value"].mean().items()
     ):
         dataset, method, objective, protocol, metric = key
-        name = metric.removesuffix("top1") + (objective or protocol)
+        name = metric.removesuffix("top1").replace("mean_average_precision", "map_") + (objective or protocol)
         metrics.setdefault(dataset, {}).setdefault(method, {})[name] = round(mean, 3)
     return metrics

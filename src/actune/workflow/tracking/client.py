@@ -75,6 +75,7 @@ def describe_model(stored: Path, folder: Path) -> None:
 
     outputs: list[Any] = [ColSpec("string", "path"), ColSpec("string", "label"), ColSpec("float", "probability")]
     outputs += [ColSpec("boolean", "novel")] if description.get("novelty") else []
+    outputs += [ColSpec("float", f"p({name})") for name in description["classes"] if description.get("thresholds")]
     signature = ModelSignature(
         Schema([ColSpec("binary", "image")]), Schema(outputs) if description["classes"] else None
     )
@@ -114,7 +115,9 @@ def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
         run = client.create_run(experiment_id, record["started"], tags, record["name"])
     else:
         client.update_run(run.info.run_id, status="RUNNING")
-    params = [Param(re.sub(r"[^\w. -]+", "_", name), str(value)[:6000]) for name, value in record["params"].items()]
+    # A class's name may be part of a key, and MLflow refuses odd signs, long keys and two keys that are alike.
+    values = {re.sub(r"[^\w. -]+", "_", name)[:250]: str(value)[:6000] for name, value in record["params"].items()}
+    params = [Param(*pair) for pair in values.items()]
     # MLflow refuses to change one, and an upstream setting may have changed without changing this job's input.
     client.log_batch(run.info.run_id, params=[param for param in params if param.key not in run.data.params])
     return run

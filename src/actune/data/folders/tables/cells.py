@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from actune.data.several import all_classes_in, label_of
 from actune.errors import ActuneError
 
 Row = list[str]
@@ -45,8 +46,8 @@ class Fault(str):
     """Says why a row gives no label."""
 
 
-class Several(str):
-    """A list of more than one value."""
+class EmptyList(str):
+    """Says that an image has no class. It is empty text, because that means no label unless images have several."""
 
 
 def as_text(cell: str) -> str:
@@ -63,9 +64,12 @@ def cell_at(row: Row, column: int) -> str:
     return row[column] if column < len(row) else ""
 
 
-def one_of(values: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(filter(None, values)))
-    return Several(", ".join(distinct)) if len(distinct) > 1 else next(iter(distinct), "")
+def listed(values: Iterable[str]) -> str:
+    """Makes one label of a list of classes."""
+    values = list(values)
+    if fault := next((value for value in values if isinstance(value, Fault)), None):
+        return fault
+    return label_of(names) if (names := all_classes_in(values)) else "" if values else EmptyList()
 
 
 def require_small(path: Path, size: int) -> None:

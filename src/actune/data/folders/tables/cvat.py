@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from xml.etree import ElementTree
 
-from actune.data.folders.tables.cells import BadTable, Reading, clean, not_read, one_of
+from actune.data.folders.tables.cells import BadTable, Reading, clean, listed, not_read
 
 
 def read_cvat(path: Path, content: bytes) -> Reading:
@@ -12,7 +12,8 @@ def read_cvat(path: Path, content: bytes) -> Reading:
     try:
         for _, element in ElementTree.iterparse(io.BytesIO(content)):
             if element.tag == "image" and "name" in element.attrib:
-                tags = one_of(clean(tag.get("label", "")) for tag in element.iterfind("tag"))
+                # An image without a tag may not have been looked at yet.
+                tags = listed(clean(tag.get("label", "")) for tag in element.iterfind("tag")) or ""
                 rows.append([clean(element.attrib["name"]), tags, element.get("subset", "")])
                 element.clear()
     except ElementTree.ParseError as error:

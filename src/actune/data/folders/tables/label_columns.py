@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from actune.data.class_names import UNLABELLED_WORDS
 from actune.data.folders.tables import headings
-from actune.data.folders.tables.cells import BadTable, Fault, Row, cell_at, one_of
+from actune.data.folders.tables.cells import BadTable, EmptyList, Fault, Row, cell_at, listed
 from actune.data.folders.tables.records import unpacked
 from actune.data.folders.tables.structure import Structure, named_column
 from actune.data.settings import FolderSettings
@@ -46,10 +46,14 @@ class LabelColumns:
             for name, cell in cells:
                 if not BINARY.fullmatch(cell):
                     return Fault(f"the column {name!r} holds {cell!r}, not 0 or 1")
-            hot = (name for name, cell in cells if HOT.fullmatch(cell))
+            if not any(cell for _, cell in cells):
+                return ""
             # Roboflow has a column for images without a label.
-            return one_of(name for name in hot if not UNLABELLED_WORDS.fullmatch(name))
-        return next(filter(None, (unpacked(cell_at(row, column)) for column in self.columns)), "")
+            return listed(
+                "" if UNLABELLED_WORDS.fullmatch(name) else name for name, cell in cells if HOT.fullmatch(cell)
+            )
+        labels = [unpacked(cell_at(row, column)) for column in self.columns]
+        return next(filter(None, labels), next((label for label in labels if isinstance(label, EmptyList)), ""))
 
 
 def find_label_columns(
@@ -76,10 +80,11 @@ def find_label_columns(
         return LabelColumns([answers, *imported[:1]])
     if len(binary) > 1 and not (profiles.keys() & known) - set(binary):
         one_hot = LabelColumns(binary, [cell_at(header, i) for i in binary])
-        # Otherwise, if nothing else could hold labels, it is a table of several classes a row, and its rows say so.
-        if _is_mostly_one_hot(table, binary) or (binary == others and not known):
+        # Otherwise, if nothing else could hold labels, its images have several classes.
+        if settings.several_labels or _is_mostly_one_hot(table, binary) or (binary == others and not known):
             return one_hot
-        raise _cannot_tell(table, others, "Several columns hold 0 and 1, but a row does not have exactly one 1. ")
+        why = "Several columns hold 0 and 1, but a row does not have exactly one 1. If each is a class, set "
+        raise _cannot_tell(table, others, f"{why}`several_labels` to true. ")
     candidates = known or others
     if len(candidates) != 1:
         raise _cannot_tell(table, candidates)

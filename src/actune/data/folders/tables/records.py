@@ -11,7 +11,7 @@ from typing import Any
 
 from actune.data.class_names import plain_spelling
 from actune.data.folders.finding import SUFFIXES
-from actune.data.folders.tables.cells import BadTable, Fault, Reading, Row, clean, not_read, one_of
+from actune.data.folders.tables.cells import BadTable, EmptyList, Fault, Reading, Row, clean, listed, not_read
 
 START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -32,6 +32,10 @@ class Answer(str):
     """The name of a question in Label Studio, as against a key of what was imported."""
 
 
+class Answered(dict[str, str]):
+    """A task that someone has submitted in Label Studio. Where they chose nothing, the image has no class."""
+
+
 def read_records(path: Path, text: str) -> Reading:
     keys: dict[str, None] = {}
     answers: dict[str, None] = {}
@@ -44,13 +48,14 @@ def read_records(path: Path, text: str) -> Reading:
     def rows() -> Iterator[tuple[int, Row]]:
         yield 0, list(keys)
         for number, record in enumerate(_records(path, text), 1):
-            yield number, [record.get(key, "") for key in keys]
+            unchosen = dict.fromkeys(answers if isinstance(record, Answered) else (), EmptyList())
+            yield number, [record.get(key, unchosen.get(key, "")) for key in keys]
 
     return Reading(rows, has_header=True, answers=tuple(answers))
 
 
 def unpacked(cell: str) -> str:
-    """Gives the class in a cell that holds a list or an object, as pandas, Label Studio and VIA write them."""
+    """Gives the label in a cell that holds a list or an object, as pandas, Label Studio and VIA write them."""
     if not IN_A_CELL.fullmatch(cell):
         return cell
     for parse in (DECODER.decode, ast.literal_eval):
@@ -63,21 +68,20 @@ def as_cell(value: Any) -> str:
     if isinstance(value, dict) and "choices" in value:
         return as_cell(value["choices"])
     if isinstance(value, dict) and isinstance(paths := value.get("taxonomy"), list):
-        return one_of(" > ".join(map(str, steps)) if isinstance(steps, list) else "" for steps in paths)
+        return listed(" > ".join(map(str, steps)) if isinstance(steps, list) else "" for steps in paths)
     if isinstance(value, dict):
         return _attribute(value)
     if isinstance(value, list):
-        cells = list(map(as_cell, value))
-        return next((cell for cell in cells if isinstance(cell, Fault)), one_of(cells))
+        return listed(map(as_cell, value))
     if isinstance(value, bool):
         return json.dumps(value)
-    return clean(value) if isinstance(value, str) else ""
+    return clean(str(value)) if isinstance(value, str | int) else ""
 
 
 def _attribute(attributes: dict[str, Any]) -> str:
     """Gives the one value of an object such as {"animal": "deer"}, or the ticked one of {"deer": true}."""
     if attributes and all(isinstance(value, bool) for value in attributes.values()):
-        return one_of(name for name, is_ticked in attributes.items() if is_ticked)
+        return listed(name for name, is_ticked in attributes.items() if is_ticked)
     filled = {name: cell for name, value in attributes.items() if (cell := as_cell(value))}
     if filled.keys() <= {"label", "confidence", "attributes"}:
         return filled.get("label", "")
@@ -106,8 +110,10 @@ def _records(path: Path, text: str) -> Iterator[dict[str, str]]:
 
 def _flattened(path: Path, record: dict[str, Any]) -> Iterator[dict[str, str]]:
     if isinstance(record.get("data"), dict) and "annotations" in record:
-        answers = _choices(record["annotations"])
-        yield {key: as_cell(value) for key, value in record["data"].items() if key not in answers} | answers
+        submitted = [each for each in record["annotations"] if not each.get("was_cancelled")]
+        answers = _choices(submitted)
+        cells = {key: as_cell(value) for key, value in record["data"].items() if key not in answers} | answers
+        yield Answered(cells) if submitted else cells
     elif isinstance(record.get("labels"), dict) and record.keys() <= {"classes", "labels", "info"}:
         yield from _fiftyone(path, record)
     elif other := next((name for marks, name in OTHER_EXPORTS.items() if _has_parts(record, marks)), None):
@@ -129,15 +135,21 @@ def _fiftyone(path: Path, export: dict[str, Any]) -> Iterator[dict[str, str]]:
         if isinstance(target, list) and any("bounding_box" in each for each in target):
             raise not_read(path, "FiftyOne's export for detection")
         labels = map(as_cell, target if isinstance(target, list) else [target])
-        yield {"file": clean(name), "label": one_of(classes.get(plain_spelling(label), label) for label in labels)}
+        yield {"file": clean(name), "label": listed(classes.get(plain_spelling(label), label) for label in labels)}
 
 
 def _choices(annotations: list[Any]) -> dict[str, str]:
     """Gives the answers to a task in Label Studio, by the name of the question. Its predictions are not labels."""
     answers = defaultdict(list)
     for annotation in annotations:
-        for result in [] if annotation.get("was_cancelled") else annotation.get("result", []):
+        for result in annotation.get("result", []):
             value = result.get("value") or {}
             if answer := as_cell(value) if value.keys() & {"choices", "taxonomy"} else "":
                 answers[Answer(result.get("from_name", "choice"))].append(answer)
-    return {question: one_of(given) for question, given in answers.items()}
+    return {question: _agreed(given) for question, given in answers.items()}
+
+
+def _agreed(answers: list[str]) -> str:
+    if len(distinct := list(dict.fromkeys(answers))) > 1:
+        return Fault(f"its annotations disagree ({', '.join(distinct)}); keep one of them")
+    return answers[0]
