@@ -1,4 +1,4 @@
-"""Whether the model's account of itself holds: its interval, its probabilities, its novelty and its suspect labels."""
+"""Whether the model's account of itself holds: its probabilities, its novelty and its suspect labels."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from actune.classifier.balanced import balanced_accuracy, balanced_interval
 from actune.classifier.calibration import calibration_error
 from actune.classifier.fitter import Fitter
 from actune.classifier.novelty import fit_novelty
 from actune.classifier.suggesting import ONE_BY_CHANCE_IN, Suggester
-from actune.classifier.validation import FOLDS, Validation
+from actune.classifier.validation import Validation
 from actune.devices import tune_process
 from actune.serving.inference import NOVEL_ABOVE
 from benchmarks.few_labels.accuracy import SHOTS
@@ -24,7 +23,7 @@ PAGE, LABELLED = 12, 50
 Record = tuple[str, float]
 
 
-def intervals(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
+def calibration(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
     truth = dataset.truth[dataset.test]
     for count in SHOTS:
         for draw in range(DRAWS):
@@ -34,21 +33,6 @@ def intervals(dataset: Dataset, fitter: Fitter) -> Iterator[Record]:
                 fitter.apply(fitter.fit(validation.catalogue, validation.calibration), dataset.test).softmax(1).numpy()
             )
             yield f"Calibration error at {count}, %", 100 * calibration_error(probabilities, truth)
-            if estimate := validation.judged().estimate():
-                score = balanced_accuracy(probabilities.argmax(1) == truth, truth)
-                yield (
-                    f"Intervals that hold the test score at {count}, %",
-                    100 * (estimate.low <= score <= estimate.high),
-                )
-                yield f"Their width at {count}, points", estimate.high - estimate.low
-                correct = validation.judged().correct[0]
-                fifths = [
-                    balanced_interval(each := correct[start::FOLDS], np.zeros(len(each))) for start in range(FOLDS)
-                ]
-                yield (
-                    f"The width from a fifth of the labels at {count}",
-                    np.mean([high - low for _, low, high in fifths]),
-                )
 
 
 def novelty(dataset: Dataset, fitter: Fitter, others: list[Dataset]) -> Iterator[Record]:
@@ -93,7 +77,7 @@ def run() -> Table:
     for dataset in datasets:
         fitter, others = dataset.fitter(), [other for other in datasets if other is not dataset]
         found = [
-            *intervals(dataset, fitter),
+            *calibration(dataset, fitter),
             *novelty(dataset, fitter, others),
             *suspects(dataset, fitter),
             *labelling(dataset, fitter),

@@ -3,6 +3,8 @@
 import json
 import pickle
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from actune.data.catalogue import open_catalogue
@@ -107,7 +109,7 @@ def test_the_catalogue_and_the_page_keep_several_classes_through_a_rename(folder
     assert labels | {"e.png": None} == RIGHT and catalogue.counts.tolist() == [2, 2, 0]
     assert json.loads((tmp_path / "first/dataset.json").read_text())["classes"] == []  # no network learns from these
 
-    store = LabelStore(page, tmp_path / "lock", page_images(tmp_path / "first"), settings.classes)
+    store = LabelStore(page, tmp_path / "lock", page_images(tmp_path / "first"), settings)
     store.decide({"e.png": Decision(Several(["owl", "dog"])), "b.png": Decision(Several([]))})
     store.rename_class("dog", '["hound"]')
     store.rename_class("owl", "bird")
@@ -135,3 +137,42 @@ def test_a_program_gives_lists_or_scikit_learns_table(labels, named):
 def test_names_do_not_silently_join_numbered_labels():
     with pytest.raises(ActuneError, match="all text, or all numbers"):
         given_labels([0, 1], 2, ["cat", "dog"])
+
+
+def test_a_table_of_indicators_keeps_its_columns_order_and_its_unlabelled_rows():
+    table = pd.DataFrame({"dog": [1, 0, None], "cat": [1, 0, None]})
+    classes, members, _ = given_labels(table, 3, ["owl"])
+    assert classes.tolist() == ["dog", "cat", "owl"] and members == [{"cat", "dog"}, set(), None]
+    assert not given_labels(pd.DataFrame({"label": ["cat", "dog"]}), 2).several
+    for labels, named, cause in [
+        (table.fillna({"dog": 1}), [], "partly"),
+        (table.to_numpy(), list("abc"), "2 columns"),
+    ]:
+        with pytest.raises(ActuneError, match=cause):
+            given_labels(labels, 3, named)
+
+
+def test_the_pages_label_outlasts_a_row_of_zeros_that_comes_to_mean_no_class(folder, tmp_path):
+    settings, page = folder("file,cat,dog\na,1,0\nb,0,1\nc,0,0\nd,0,0"), tmp_path / "page.csv"
+    write_page_table(PageTable({}), page)
+    store = LabelStore(page, tmp_path / "lock", survey_folder(settings, 1, page=page).page_images(), settings)
+    store.decide({"c.png": Decision(Several(["cat", "dog"]))})
+    with pytest.raises(ActuneError, match="needs another name"):
+        store.rename_class("cat", "cat; tabby")
+    labels = found(survey_folder(settings, 1, page=page))
+    assert (labels["c.png"], labels["d.png"]) == (("cat", "dog"), ())
+
+
+def test_a_folders_name_is_one_class(tmp_path):
+    survey = survey_folder(FolderSettings(images=str(save_pictures(tmp_path, ["a/1.png", "b/1.png", "a|b/1.png"]))), 1)
+    assert not survey.several and list(survey.classes) == ["a", "a|b", "b"]
+
+
+def test_held_out_images_have_as_many_classes_as_the_others(tmp_path):
+    marks = np.random.default_rng(0).random((100, 10)) < 0.25
+    save_pictures(tmp_path / "photos", names := [f"{number}.png" for number in range(100)])
+    pd.DataFrame(marks.astype(int), names, list("abcdefghij")).to_csv(tmp_path / "table.csv", index_label="file")
+    settings = FolderSettings(images=str(tmp_path / "photos"), labels=[str(tmp_path / "table.csv")])
+    prepare_folder(settings, DataSettings(), tmp_path / "splits.json", tmp_path, 1, arrays=False)
+    tested = (catalogue := open_catalogue(tmp_path)).truth(catalogue.rows("test"))
+    assert 17 <= len(tested) <= 24 and tested.any(0).all() and abs(tested.sum(1).mean() - marks.sum(1).mean()) < 0.5

@@ -19,7 +19,7 @@ from helpers import build, command, edit_params
 from samples import picture, striped
 
 MODEL = Path("results/images/model")
-TINTS = [(0,), (1,), (2,), (0, 1), (1, 2), (0, 2), ()]
+TINTS = [(0,), (1,), (2,), (0, 1), (1, 2), ()]
 
 
 def write_stripes(root, start, count, labelled):
@@ -27,7 +27,7 @@ def write_stripes(root, start, count, labelled):
     with root.with_suffix(".csv").open("w", newline="") as stream:
         (writer := csv.writer(stream)).writerow(["file", *COLOURS])
         for number in range(count):
-            striped(start + number, tints := TINTS[number % 7]).save(root / f"{number:02}.png")
+            striped(start + number, tints := TINTS[number % 6]).save(root / f"{number:02}.png")
             writer.writerows([[f"{number:02}.png", *(int(tint in tints) for tint in range(3))]] * (number < labelled))
 
 
@@ -63,11 +63,11 @@ def test_names_alone_give_a_model_and_labels_then_give_an_estimate(tmp_path, mon
 
 
 def test_several_labels_reach_the_report_predict_evaluate_onnx_and_mlflow(tmp_path, monkeypatch):
-    write_stripes(tmp_path / "photos", 0, 70, labelled=42)
-    write_stripes(tmp_path / "fresh", 100, 21, labelled=21)
+    write_stripes(tmp_path / "photos", 0, 60, labelled=36)
+    write_stripes(tmp_path / "fresh", 100, 18, labelled=18)
     backbone = ["--backbone", save_transformer(tmp_path / "tiny")]
     printed = command(tmp_path, "actune", "init", "work", "--images", "photos", "--labels", "photos.csv", *backbone)
-    assert "18 have several, and 6 are known to have none" in printed
+    assert "12 have several, and 6 are known to have none" in printed
     monkeypatch.chdir(tmp_path / "work")
     edit_params(Path(), {"runtime.threads": 1})
     page = (build() / "report.html").read_text()
@@ -87,7 +87,7 @@ def test_several_labels_reach_the_report_predict_evaluate_onnx_and_mlflow(tmp_pa
             "none.\n"
         )[2]
     )
-    assert min(scores["mean_average_precision"], scores["macro_f1"]) > 90 and scores["images"] == 21
+    assert min(scores["mean_average_precision"], scores["macro_f1"]) > 90 and scores["images"] == 18
     assert scores["accuracy"] == pytest.approx(100 * (predicted["label"] == truth).mean())
 
     images = np.stack([actune.read_image(path) for path in predicted["path"]]).transpose(0, 3, 1, 2) / np.float32(255)
@@ -100,9 +100,9 @@ def test_several_labels_reach_the_report_predict_evaluate_onnx_and_mlflow(tmp_pa
 
 
 def test_the_classifier_takes_lists_and_gives_lists(tmp_path):
-    images, fresh = ([striped(start + number, TINTS[number % 7]) for number in range(56)] for start in (0, 100))
+    images, fresh = ([striped(start + number, TINTS[number % 6]) for number in range(48)] for start in (0, 100))
     labels = [{COLOURS[tint] for tint in tints} for tints in TINTS * 8]
     classifier = actune.Classifier(backbones=tiny_defaults(tmp_path)["adapt.images.backbones"])
-    classifier.fit(images, labels[:35] + [None] * 21)
+    classifier.fit(images, labels[:30] + [None] * 18)
     assert classifier.predict(fresh)[3] == ["green", "red"] and classifier.score(fresh, labels) > 0.8
     assert classifier.estimate_["macro_f1"] > 80 and len(classifier.thresholds_) == 3

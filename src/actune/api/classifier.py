@@ -24,7 +24,7 @@ from actune.data.features import Features
 from actune.data.given import as_sequence
 from actune.data.given_labels import given_labels, to_numbers
 from actune.data.settings import Bands, Interval, NamedClasses, Side
-from actune.data.several import JOIN
+from actune.data.several import why_not_one_of_several
 from actune.devices import choose_device
 from actune.errors import ActuneError
 from actune.models.decisions import decide
@@ -115,8 +115,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
             raise ActuneError(
                 f"A classifier needs labels of 2 classes, and these have {len(labels.classes)}. `classes` names more."
             )
-        if labels.several and (joined := [name for name in map(str, labels.classes) if JOIN in name]):
-            raise ActuneError(f"The class {joined[0]!r} needs another name, because {JOIN!r} joins an image's classes.")
+        if labels.several and any(faults := [why_not_one_of_several(str(name)) for name in labels.classes]):
+            raise ActuneError(next(filter(None, faults)))
         families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
         device, decoding = choose_device(settings.device), Decoding.of(settings.intensity_window, settings.bands)
         catalogue = catalogue_of(images, labels, named, families, settings.image_size, decoding)

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from actune.data.features import ROWS_AT_ONCE, Features, runs
+from actune.data.features import ROWS_AT_ONCE, Features, Part, runs
 from actune.data.views.kinds import KINDS, TRUE_COLOURS, UPRIGHT, Kind
 from actune.papers.losses.exact_act import TINY, Directions, find_directions, squared_scales, view_covariances
 
-Depths = Literal["all", "last", "main", "image-text"]
+Depths = Literal["all", "last", "main", "image-text", "both"]  # both are the last two together
 
 
 class Branch(NamedTuple):
@@ -45,6 +45,7 @@ BRANCHES = {
 # Where the names help, the images are like those that the backbones know, and their last layers serve best.
 WITHOUT_VIEWS = [BRANCHES["last layer, no views"]]
 IMAGE_TEXT = Branch("image-text", (), prior=1, ridge=1, keeps_variance=True)
+BOTH = IMAGE_TEXT._replace(depths="both", prior=2)
 PRINCIPAL_COMPONENTS, ITERATIONS = 512, 2
 KEPT_DIRECTIONS = (16, 32, 64, 128, 256)
 DIM = max(KEPT_DIRECTIONS)
@@ -55,7 +56,13 @@ IMAGES_PER_NEIGHBOUR = 50  # among fewer images, the further neighbours are of o
 def branches_of(features: Features) -> list[Branch]:
     uses = {store.for_names for store in features.stores}
     usual = list(BRANCHES.values()) if features.is_viewed else WITHOUT_VIEWS
-    return (usual if False in uses else []) + ([IMAGE_TEXT] if True in uses else [])
+    return [IMAGE_TEXT] if uses == {True} else [*usual, IMAGE_TEXT, BOTH] if True in uses else usual
+
+
+def _reads(depths: Depths, part: Part, for_names: bool) -> bool:
+    if for_names:
+        return depths in ("image-text", "both")
+    return {"all": True, "last": part.last, "image-text": False}.get(depths, part.main)
 
 
 class Components(NamedTuple):
@@ -81,11 +88,7 @@ def principal_components(features: Features, rows: np.ndarray, device: torch.dev
     for_names = [store.for_names for store in features.stores for _ in store.parts]
     needed: list[Depths] = ["image-text" if all(for_names) else "all"]  # the first is for `whitening`
     for depths in dict.fromkeys([*needed, *(branch.depths for branch in branches)]):
-        chosen = [
-            scale
-            * (is_apart if depths == "image-text" else not is_apart and (depths == "all" or getattr(part, depths)))
-            for scale, part, is_apart in zip(scales, features.parts, for_names, strict=True)
-        ]
+        chosen = [scale * _reads(depths, *each) for scale, *each in zip(scales, features.parts, for_names, strict=True)]
         columns = torch.tensor(chosen).repeat_interleave(torch.tensor(widths)).to(device)
         views = 1 + len(KINDS) if features.is_viewed and depths in ("all", "last") else 1
         reduced[depths] = _reduce(stream, mean, columns, views, len(rows))

@@ -14,9 +14,10 @@ from actune.data.features import runs
 
 LOGIT_SCALE = 10
 LABEL_WEIGHT = 5  # against a guess
-SHARPENING = 2  # of the guesses' logits
-LEAST_MASS = 0.5
-NAMES_KEPT = 0.5  # the weight of the names beside this layer, which has already learnt from their guesses
+# The factor of the branches' logits in a guess: alone, beside good names, and if they have seen no real label.
+SHARPENING, BESIDE_NAMES, OF_STAND_INS = 2.0, 0.7, 0.3
+LEAST_MASS = 0.5  # against the mean, of a class that has no labels
+NAMES_KEPT = 0.6  # the weight of the names beside this layer, which has already learnt from their guesses
 # With several classes an image:
 RIDGE_OF_SEVERAL = 5
 MOST_PLACED = 4000  # labels that the logits are placed by
@@ -39,15 +40,25 @@ class Evidence(NamedTuple):
     bias: Tensor
     learnt: Tensor  # whether they have, for each class
     names: Callable[[np.ndarray], Tensor] | None = None  # their logits, at their weight
+    weight_of_names: float = 0
 
 
 def for_one_class(case: Case, evidence: Evidence) -> Layer:
-    """Fits ridge regression in which a rare class counts as much as a common one."""
-    embedded, classes, device = evidence.embed(evidence.guessed), case.classes, evidence.bias.device
-    logits = SHARPENING * (embedded @ evidence.weight + evidence.bias)
-    if evidence.names:
-        logits = _with_names(logits, evidence.names(evidence.guessed), evidence.learnt)
-    guesses = logits.softmax(1)
+    """Fits ridge regression to the labels and the guesses. With names, it guesses again with that, and fits anew."""
+    embedded, sharpening = evidence.embed(evidence.guessed), SHARPENING
+    logits, kept = embedded @ evidence.weight + evidence.bias, torch.full_like(evidence.bias, NAMES_KEPT)
+    if not evidence.names:
+        return Layer(*_learn(case, evidence, embedded, (sharpening * logits).softmax(1)), kept)
+    names = evidence.names(evidence.guessed)
+    sharpening += evidence.weight_of_names * (BESIDE_NAMES - SHARPENING)
+    logits = _with_names((sharpening if len(case.rows) else OF_STAND_INS) * logits, names, evidence.learnt)
+    weight, bias = _learn(case, evidence, embedded, logits.softmax(1))
+    return Layer(*_learn(case, evidence, embedded, (embedded @ weight + bias + kept * names).softmax(1)), kept)
+
+
+def _learn(case: Case, evidence: Evidence, embedded: Tensor, guesses: Tensor) -> tuple[Tensor, Tensor]:
+    """Gives the weight and bias of a ridge regression in which a rare class counts as much as a common one."""
+    classes, device = case.classes, guesses.device
     counts = torch.from_numpy(np.bincount(case.truth, minlength=classes)).to(device)
     masses = (LABEL_WEIGHT * counts + guesses.sum(0)).clamp(min=1)
     # A class that has only a name may not be there at all, and then evening would make much of a few faint guesses.
@@ -64,7 +75,7 @@ def for_one_class(case: Case, evidence: Evidence) -> Layer:
             yield weighted(evidence.embed(case.rows[run]), LABEL_WEIGHT * targets)
 
     solution = LOGIT_SCALE * solve_ridge(batches(), is_few=len(embedded) + len(case.rows) <= len(evidence.weight))
-    return Layer(solution[:-1], solution[-1], torch.full_like(evidence.bias, NAMES_KEPT))
+    return solution[:-1], solution[-1]
 
 
 def _with_names(logits: Tensor, names: Tensor, learnt: Tensor) -> Tensor:
@@ -82,7 +93,7 @@ def for_any_classes(case: Case, evidence: Evidence) -> Layer:
     embedded = evidence.embed(rows)
     names = evidence.names(rows) if evidence.names else embedded.new_zeros(len(rows), case.classes)
     prior = names.sigmoid() if evidence.names else None
-    scores = embedded @ evidence.weight + names
+    scores = (1 if len(case.rows) else OF_STAND_INS) * embedded @ evidence.weight + names
     scale, shift = as_logits(scores, marks[placed], prior)
 
     def batches() -> Iterator[tuple[Tensor, Tensor]]:

@@ -23,11 +23,12 @@ from actune.models.head import Branches, Head
 
 MOST_LABELS_FOR_BRANCHES = 4000  # the last layer takes all
 PARTNERS = 3  # neighbours that stand in for an image's views, where it has none
-STAND_INS = 4  # images that stand in for the labels of a class that has only a name
+STAND_INS = 8  # images that stand in for the labels of a class that has only a name
 
 
 class _Start(NamedTuple):
     names: Names | None  # at their weight, if they have any
+    weight_of_names: float
     learnt: Tensor  # whether the branches learn each class
     lessons: list[Lesson]  # one for each branch, or none if there are no two sides to tell apart
     shares: Tensor  # of the branches
@@ -102,7 +103,7 @@ class Learner:
         ]
 
     def _start(self, case: Case) -> _Start:
-        names, priors = None, self.branches.lengths.square()
+        names, weight, priors = None, 0.0, self.branches.lengths.square()
         if case.templates is not None and (weight := weigh_names(case, found := self.names(case))):
             names = Names(weight * found.weight, weight * found.bias, found.explained)
             case = self._with_stand_ins(case, found)
@@ -111,13 +112,13 @@ class Learner:
         marks = (truth if case.several else F.one_hot(truth, case.classes)).float()
         learnt = (marks > 0).any(0) & (marks == 0).any(0)
         if not learnt.any():
-            return _Start(names, learnt, [], priors)
+            return _Start(names, weight, learnt, [], priors)
         examples: Examples = (AnyClasses if case.several else OneClass).of(marks[:, learnt])
         is_seen = torch.from_numpy(~np.isin(self.pool, case.unseen)).to(self.device)
         seen, paired = is_seen.nonzero()[:, 0], is_seen[self._partners].all(0).nonzero()[:, 0]
         embedded = self._by_branch(self.views[case.rows])
         lessons = [Lesson(case.rows, examples, views, seen, paired) for views in embedded]
-        return _Start(names, learnt, lessons, weigh_branches(embedded, examples, priors))
+        return _Start(names, weight, learnt, lessons, weigh_branches(embedded, examples, priors))
 
     def _with_stand_ins(self, case: Case, names: Names) -> Case:
         """Labels the images that the names are surest of, for the classes that have no labels."""
@@ -147,6 +148,7 @@ class Learner:
                 *layer[:2],
                 start.learnt[known],
                 (lambda rows: names(self._beside_texts(rows))) if names else None,
+                start.weight_of_names,
             )
             fit = last_layer.for_any_classes if case.several else last_layer.for_one_class
             layer = fit(case.of_classes(known), evidence)

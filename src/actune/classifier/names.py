@@ -63,16 +63,11 @@ def _pulls(logits: Tensor) -> Tensor:
 
     The mean over all images would do only for even classes. It would find dogs in a folder that holds only cats.
     """
-    pulls = logits.new_zeros(logits.shape[1])
-    for _ in range(3):
-        guesses = (logits - pulls).softmax(1)
-        evening = guesses @ (1 / (guesses.sum(0) + 1))
-        others = (1 - guesses) * evening[:, None]
-        means = (others * logits).sum(0) / others.sum(0).clamp(min=1e-9)
-        counts = (1 - guesses).sum(0)
-        sureness = counts / (counts + IMAGES_TO_CENTRE)
-        pulls = sureness * (means - sureness @ means / sureness.sum().clamp(min=1e-9))
-    return pulls
+    guesses = F.one_hot(logits.argmax(1), logits.shape[1]).to(logits)
+    others = (1 - guesses) * (guesses @ (1 / (guesses.sum(0) + 1)))[:, None]
+    means, counts = (F.normalize(others, p=1, dim=0) * logits).sum(0), (1 - guesses).sum(0)
+    sureness = counts / (counts + IMAGES_TO_CENTRE)
+    return sureness * (means - F.normalize(sureness, p=1, dim=0) @ means)
 
 
 def _explained(case: Case, logits: Tensor) -> float:

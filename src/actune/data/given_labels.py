@@ -15,18 +15,18 @@ LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 class GivenLabels(NamedTuple):
-    classes: np.ndarray  # sorted, and as text or numbers, as they were given
+    classes: np.ndarray  # as text or numbers, as they were given
     members: list[frozenset[str] | None]  # each image's classes as text, or None if it has no label
     several: bool
 
 
-def given_labels(values: Any, count: int, named: Sequence[Any] = (), known: Iterable[Any] = ()) -> GivenLabels:
+def given_labels(values: Any, count: int, named: Sequence[Any] = (), known: Sequence[Any] = ()) -> GivenLabels:
     """The `named` classes need no label. `known` ones help to tell whether -1 is a class."""
-    columns = list(values.columns) if isinstance(values, pd.DataFrame) else list(named or known)
-    values = _one_for_each(values, count, "labels")
-    if _is_indicator_table(values):
-        named = columns if len(columns) == len(values[0]) else list(range(len(values[0])))
-        values = [[name for name, has in zip(named, row, strict=True) if has] for row in values]
+    headings = list(values.columns) if isinstance(values, pd.DataFrame) else None
+    is_one_column = np.ndim(values) == 2 and np.shape(values)[1] == 1 if hasattr(values, "shape") else False
+    values = _one_for_each(np.asarray(values)[:, 0] if is_one_column else values, count, "labels")
+    if width := _columns_of_indicators(values):
+        return _from_indicators(values, headings or list(named or known) or list(range(width)), width, named)
     lists = [list(value) if isinstance(value, LISTS) else [value] for value in values]
     flat = [*named, *(value for each in lists for value in each)]
     numbers, classes = to_numbers(flat, len(flat), "labels and classes" if named else "labels", [*named, *known])
@@ -37,14 +37,27 @@ def given_labels(values: Any, count: int, named: Sequence[Any] = (), known: Iter
     return GivenLabels(classes, members, any(isinstance(value, LISTS) for value in values))
 
 
-def _is_indicator_table(values: list[Any]) -> bool:
-    """Recognises scikit-learn's form, which has a column of 0 and 1 for each class."""
-    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in values}
-    return (
-        len(widths) == 1
-        and min(widths) > 1
-        and all(np.isscalar(cell) and cell in (0, 1) for row in values for cell in row)
-    )
+def _columns_of_indicators(values: list[Any]) -> int:
+    """Recognises scikit-learn's form, which has a column of 0 and 1 for each class. Otherwise it gives 0."""
+    rows = [row for row in values if isinstance(row, LISTS) or not pd.isna(row)]
+    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
+    if len(widths) != 1 or min(widths) < 2:
+        return 0
+    cells = (cell for row in rows for cell in row)
+    return min(widths) * all(not isinstance(cell, LISTS) and (pd.isna(cell) or cell in (0, 1)) for cell in cells)
+
+
+def _from_indicators(rows: list[Any], columns: list[Any], width: int, named: Sequence[Any]) -> GivenLabels:
+    """The classes keep the columns' order, as `predict_proba` must."""
+    if len(columns) != width:
+        raise ActuneError(f"The labels have {width} columns of 0 and 1, and there are {len(columns)} classes.")
+    members = list[frozenset[str] | None]()
+    for number, row in enumerate(rows):
+        if (missing := np.asarray(pd.isna(list(row) if isinstance(row, LISTS) else row))).any() and not missing.all():
+            raise ActuneError(f"The label of image {number} is only partly filled in. Give 0 or 1 for every class.")
+        names = (str(name) for name, has in zip(columns, row, strict=True) if has) if not missing.any() else None
+        members.append(None if names is None else frozenset(names))
+    return GivenLabels(np.array(list(dict.fromkeys([*columns, *named]))), members, True)
 
 
 def _one_for_each(values: Any, count: int, what: str) -> list[Any]:

@@ -35,8 +35,9 @@ def _as_list(value: object) -> object:
 
 
 def _as_mapping(value: object) -> object:
-    is_list = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
-    return dict.fromkeys(value) if is_list else value  # type: ignore[call-overload]
+    if isinstance(value, list) and all(isinstance(name, str | int) for name in value):
+        return dict.fromkeys(value)
+    return {} if value is None else value
 
 
 def _all_classes(named: dict[str, str | None]) -> dict[str, str | None]:
@@ -129,7 +130,7 @@ class FolderSettings(Settings):
     labels: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     folders_are_classes: bool | None = None  # by default, when there is no label table
     # Classes that need no label. A description takes the place of the name, for an image-text backbone.
-    classes: Annotated[NamedClasses | None, Added(meant=None)] = None
+    classes: Annotated[NamedClasses, Added(meant={})] = Field(default_factory=dict)
     # Whether an image may have any number of classes. By default, if some label has several.
     several_labels: Annotated[bool | None, Added(meant=None)] = None
     # What stands between the classes in a cell. By default ; and |, where the parts also occur alone. False is nothing.

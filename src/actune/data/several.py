@@ -47,6 +47,13 @@ def split_label(label: str, separator: str) -> str:
     return label_of(filter(None, parts)) if any(parts) else label
 
 
+def why_not_one_of_several(name: str) -> str | None:
+    """Says why a class cannot have this name where an image may have several."""
+    if JOIN in name:
+        return f"The class {name!r} needs another name, because {JOIN!r} joins an image's classes."
+    return f"The class {name!r} needs another name, because that stands for no class." if name == NO_CLASS else None
+
+
 def written(label: str) -> str:
     """Gives text that `read` turns into the same label, whatever its classes are called."""
     is_list = isinstance(label, Several) or label.startswith("[")

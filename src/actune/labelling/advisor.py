@@ -10,7 +10,7 @@ from actune.classifier.estimates import Estimate
 from actune.classifier.fit import Fit
 from actune.data.catalogue import Catalogue
 from actune.data.folders.page_table import MODEL, PageTable
-from actune.data.several import Several, all_classes_in, classes_in
+from actune.data.several import all_classes_in, classes_in
 from actune.errors import ActuneError
 from actune.labelling.label_store import LabelStore
 from actune.progress import log
@@ -31,8 +31,7 @@ class Advice:
 
 
 class Advisor:
-    def __init__(self, start: Fit, store: LabelStore, is_several: bool = False) -> None:
-        self.is_several = is_several  # whatever the labels are
+    def __init__(self, start: Fit, store: LabelStore) -> None:
         self.start, self.store, self.advice = start, store, Advice()
         self.paths, self.offered, self.suggester = start.catalogue.paths, start.fitter.target.rows, start.suggester
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_up, daemon=True)
@@ -58,10 +57,6 @@ class Advisor:
         self.advice = replace(self.advice, estimate=estimate, suspects=suspects, fitted_to=table)
         log.debug("refitted in %.2f s", time.monotonic() - started)
 
-    def has_several(self, labels: dict[str, str]) -> bool:
-        """Tells whether an image may have any number of classes."""
-        return self.is_several or any(isinstance(label, Several) for label in labels.values())
-
     def _keep_up(self) -> None:
         table = None
         while not self._stopping.wait(SECONDS_BETWEEN_LOOKS):
@@ -81,7 +76,7 @@ class Advisor:
         classes = sorted({*all_classes_in(given.values()), *(named if self.start.fitter.texts else ())})
         start = replace(self.start.catalogue, about=self.start.catalogue.about._replace(named=named))
         members = {row: classes_in(label) for row, label in given.items()}
-        catalogue = start.with_classes(members, classes, self.has_several(labels))
+        catalogue = start.with_classes(members, classes, self.store.has_several(table))
         decisions = [table.decisions.get(path) for path in self.paths]
         picked = self.start.catalogue.picked | [
             bool(each and each.label and each.picked_by == MODEL) for each in decisions

@@ -4,8 +4,9 @@ import secrets
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from actune.data.class_names import is_never_a_class
 from actune.data.folders.page_labels import PageImages
 from actune.data.folders.page_table import Decision, PageTable, read_page_table, write_page_table
 from actune.data.folders.tables.cells import clean
-from actune.data.several import JOIN, Several, all_classes_in, respelt
+from actune.data.settings import FolderSettings
+from actune.data.several import Several, all_classes_in, respelt, why_not_one_of_several
 from actune.errors import ActuneError
 
 LONGEST_NAME = 200
@@ -25,11 +27,9 @@ STEPS_KEPT = 200  # for undoing
 class LabelStore:
     """A change is on disk before it returns. Other servers, and an editor, may change the file meanwhile."""
 
-    def __init__(
-        self, file: Path, lock: Path, images: PageImages, named: Mapping[str, str | None] | None = None
-    ) -> None:
-        """The `named` classes need no label. Each may have a description."""
-        self.file, self.images, self._named = file, images, named or {}
+    def __init__(self, file: Path, lock: Path, images: PageImages, settings: FolderSettings | None = None) -> None:
+        self.file, self.images = file, images
+        self._named, self.several_labels = (settings.classes, settings.several_labels) if settings else ({}, None)
         self._locks = threading.RLock(), FileLock(lock)
         self._table = PageTable({})
         self._read_at: tuple[int, ...] = ()
@@ -46,6 +46,11 @@ class LabelStore:
     def labels(self, table: PageTable) -> dict[str, str]:
         return self.images.labels(table)
 
+    def has_several(self, table: PageTable) -> bool:
+        """Tells whether an image may have any number of classes."""
+        labels = chain(self.images.brought.values(), (decision.label for decision in table.decisions.values()))
+        return bool(self.several_labels) or any(isinstance(label, Several) for label in labels)
+
     def named(self, table: PageTable) -> dict[str, str]:
         return {table.renamed.get(name, name): text or "" for name, text in self._named.items()}
 
@@ -59,9 +64,6 @@ class LabelStore:
         with self._locked() as table:
             if strangers := set(all_classes_in(each.label for each in decisions.values())) - self.counts(table).keys():
                 raise ActuneError(f"There is no class {min(strangers)!r}. Another tab may have renamed it.")
-            is_several = any(isinstance(each.label, Several) for each in decisions.values())
-            if is_several and (joined := [name for name in self.counts(table) if JOIN in name]):
-                raise ActuneError(f"Rename the class {joined[0]!r} first, because {JOIN!r} joins an image's classes.")
             labels, changes = self.labels(table), {}
             for path, decision in decisions.items():
                 earlier = table.decisions.get(path, Decision(""))
@@ -127,11 +129,20 @@ class LabelStore:
 
         # The latest come last, so that an image that is skipped again makes room for the other skipped ones.
         unchanged = {path: decision for path, decision in before.decisions.items() if path not in changes}
-        self._write(before._replace(decisions=unchanged | changes, **parts))
+        self._check_several(after := before._replace(decisions=unchanged | changes, **parts))
+        self._write(after)
         self._steps[token := secrets.token_hex(8)] = undone
         if len(self._steps) > STEPS_KEPT:
             del self._steps[next(iter(self._steps))]
         return token
+
+    def _check_several(self, table: PageTable) -> None:
+        """Refuses what would stop the next run, since the page could not be opened to mend it."""
+        if self.has_several(table):
+            if self.several_labels is False:
+                raise ActuneError("An image takes one class here, because params.yaml sets `several_labels` to false.")
+            if fault := next(filter(None, map(why_not_one_of_several, self.counts(table))), None):
+                raise ActuneError(fault)
 
     def _write(self, table: PageTable) -> None:
         write_page_table(table, self.file)

@@ -65,8 +65,8 @@ def open_session(dataset: str) -> Session:
     device, folder = choose_device(params.runtime.device), params.folders[dataset]
     tower = _text_tower(workspace, dataset, features)
     start = fit(catalogue, features, settings.model_copy(update={"head": even}), device, tower=tower)
-    (store := LabelStore(table, lock, page_images(prepared), folder.classes)).pin()
-    (advisor := Advisor(start, store, bool(folder.several_labels))).refit(store.table)
+    (store := LabelStore(table, lock, page_images(prepared), folder)).pin()
+    (advisor := Advisor(start, store)).refit(store.table)
     return Session(advisor, Path(folder.images).expanduser(), catalogue.about.decoding)
 
 

@@ -54,7 +54,7 @@ def describe(
         }
         for each in sorted(candidates, key=lambda each: (each is not winner, -each.accuracy()))
     ]
-    has_no_labels = findings.names and findings.names.unlabelled == classes
+    has_no_labels = findings.names and findings.names.unlabelled == classes and not findings.estimate
     verdict = f"Use {_title(winner.name)}: {BY_NAMES_ALONE if has_no_labels else _score(findings.judged)}."
     return _stored(verdict, details, winner.name, standings if len(candidates) > 1 else [])
 
@@ -90,7 +90,7 @@ def _about_names(findings: Findings) -> Iterator[str]:
         return
     if not names.weight:
         yield "The labels show that the classes' names do not help, so the model gives them no weight."
-    if names.unlabelled and findings.estimate:
+    if names.unlabelled and findings.estimate and findings.estimate.method == "cross-validation":
         yield f"{names.unlabelled} of the classes have a name and no label, so nothing shows how well they are found."
 
 

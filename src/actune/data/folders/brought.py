@@ -21,7 +21,8 @@ LONGEST_CODE = 2  # the classes A and a, or Aa and AA, are meant to differ
 class Brought:
     """Reads the folders and tables. A table corrects the folders, and a later table an earlier one."""
 
-    def __init__(self, paths: list[str], settings: FolderSettings, findings: Findings) -> None:
+    def __init__(self, paths: list[str], settings: FolderSettings, findings: Findings, several: bool = False) -> None:
+        """`several` says that the page has already given an image several classes, or none."""
         self.settings, self.findings = settings, findings
         by_folder = not settings.labels if settings.folders_are_classes is None else settings.folders_are_classes
         self.places, doubts, notes = read_layout(paths, by_folder, settings.class_level)
@@ -30,15 +31,13 @@ class Brought:
             findings.add(path, reason)
         tables = [self._read_table(Path(table).expanduser(), paths) for table in settings.labels]
         # A class that the user has named is as sure as one that has a folder.
-        in_folders = {place.label for place in self.places.values() if place.label} | set(settings.classes or ())
-        self.several = self._settle_several(tables, in_folders)
+        in_folders = {place.label for place in self.places.values() if place.label} | set(settings.classes)
+        self.several = self._settle_several(tables, in_folders, several)
         in_tables = Counter(name for table in tables for name in all_classes_in(table.labels.values()))
         self.meant = self._tidy_spellings(in_tables, in_folders)  # what each label means, if that is not what it says
         self._ask_about_none(in_tables, in_folders)
         self._settle_similar_labels(in_tables, in_folders)
-        self.named = {
-            meant: text or "" for name, text in (settings.classes or {}).items() if (meant := self._mean(name))
-        }
+        self.named = {meant: text or "" for name, text in settings.classes.items() if (meant := self._mean(name))}
         self.tables = LabelTable()
         for table in tables:
             labels = {path: name for path, label in table.labels.items() if (name := respelt(label, self._mean))}
@@ -63,21 +62,22 @@ class Brought:
     def _mean(self, name: str) -> str | None:
         return self.meant.get(name, name)
 
-    def _settle_several(self, tables: list[LabelTable], classes: set[str]) -> bool:
+    def _settle_several(self, tables: list[LabelTable], classes: set[str], several: bool) -> bool:
         """Tells whether an image may have any number of classes, and makes the tables' labels say so."""
         settings = self.settings
-        several = bool(settings.several_labels) or any(
+        several |= bool(settings.several_labels) or any(
             isinstance(label, Several) for table in tables for label in table.labels.values()
         )
-        known = classes.union(*(all_classes_in(table.labels.values()) for table in tables))
-        separators = [each for each in SEPARATORS if settings.label_separator is None and joined_classes(known, each)]
-        if separators and settings.several_labels is False:
-            example = min(joined_classes(known, separators[0]))
+        given = {name for table in tables for name in all_classes_in(table.labels.values())}
+        looked_for = SEPARATORS if settings.label_separator is None else ()
+        joined = {each: found for each in looked_for if (found := joined_classes(given | classes, each) & given)}
+        if joined and settings.several_labels is False:
+            example = min(set.union(*joined.values()))
             self._stop(f"{example!r} joins several classes. Correct it, or set `label_separator` to false if it is one")
-        several = several or bool(separators)
+        several |= bool(joined)
         for table, file in zip(tables, settings.labels, strict=True):
             if several:
-                for separator in {JOIN, *separators} if settings.label_separator is None else ():
+                for separator in () if settings.label_separator is False else {JOIN, *joined}:
                     table.labels = {path: split_label(label, separator) for path, label in table.labels.items()}
                 empty = {path for path, label in table.labels.items() if label == NO_CLASS}
                 table.labels |= dict.fromkeys(empty | (table.without_class - table.labels.keys()), Several(()))

@@ -68,6 +68,8 @@ class PageImages:
             # If no image has the old label any more, the class was renamed, and this image was not corrected.
             is_still_a_label = self._classes.issuperset(map(self._plain, classes_in(decision.was)))
             is_corrected = self._plain(self.brought.get(path, was)) != was and is_still_a_label
+            # A row of zeros comes to mean "no class" once images may have several, and the user has changed nothing.
+            is_corrected &= bool(was or classes_in(self.brought.get(path)))
             if not self._is_never_a_class(decision.label) and not is_corrected:
                 typed = decision.label if decision.label in known else split_label(decision.label, JOIN)
                 labels[path] = typed if known.issuperset(classes_in(typed)) else decision.label

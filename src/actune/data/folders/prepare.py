@@ -123,9 +123,15 @@ def _draw(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spli
     name += f", groups by {survey.grouping}" if survey.grouping else ""
     draws = read_draws(saved_splits, survey.entries, Path(folder.images).expanduser())
     saved, drawable = draws.setdefault(name, {}), [entry for entry in survey.entries if entry.is_drawable]
-    drawn = (assign_groups if survey.grouping else assign_splits)(drawable, saved, shares, data.split_seed)
+    counts = survey.classes  # an image with several classes is drawn with its rarest
+    strata = [
+        each._replace(label=min(classes_in(each.label), key=counts.__getitem__, default=each.label))
+        for each in drawable
+    ]
+    drawn = (assign_groups if survey.grouping else assign_splits)(strata, saved, shares, data.split_seed)
     untrained = _untrained(survey, drawn)
-    if untrained and survey.has_page:  # the page may have moved a held-out image to a new class
+    # The page may have moved a held-out image to a new class, and a class may go with rarer ones that are held out.
+    if untrained and (survey.has_page or survey.several):
         families = {entry.family for entry in survey.entries if untrained & set(classes_in(entry.label))}
         drawn |= {entry.digest: "train" for entry in drawable if entry.family in families}
         untrained = _untrained(survey, drawn)

@@ -18,12 +18,12 @@ from actune.data.folders.findings import Findings, Problem
 from actune.data.folders.groups import check_groups
 from actune.data.folders.masks import find_masks
 from actune.data.folders.page_labels import PageImages, picture_key
-from actune.data.folders.page_table import MODEL, read_page_table
+from actune.data.folders.page_table import MODEL, PageTable, read_page_table
 from actune.data.folders.pictures import Identity, Pictures, Reading, identify
 from actune.data.folders.twins import doubtful_classes
 from actune.data.intensity import Window, choose_window, is_lost, is_on_another_scale
 from actune.data.settings import FolderSettings
-from actune.data.several import JOIN, Several, all_classes_in, classes_in, label_of, respelt
+from actune.data.several import Several, all_classes_in, classes_in, label_of, respelt, why_not_one_of_several
 from actune.progress import progress
 
 SMALLEST_SPLITTABLE_CLASS = 3
@@ -50,15 +50,17 @@ class Survey(Findings):
 
     @property
     def classes(self) -> dict[str, int]:
-        return self.by_class(Counter(entry.label for entry in self.entries))
+        counts = Counter(all_classes_in(entry.label for entry in self.entries))
+        return {name: counts[name] for name in sorted({*counts, *self.named})}
 
     @property
     def can_classify(self) -> bool:
         return len(self.classes) > (0 if self.several else 1)
 
-    def by_class(self, labels: Counter[str | None]) -> dict[str, int]:
+    @property
+    def files_by_class(self) -> dict[str, int]:
         counts = Counter(dict.fromkeys(self.named, 0))
-        for label, count in labels.items():
+        for label, count in self.files.items():
             counts.update(dict.fromkeys(classes_in(label), count))
         return dict(sorted(counts.items()))
 
@@ -106,7 +108,10 @@ def survey_folder(
 
     outcomes: Outcomes = {path: known for path in files if pictures and (known := pictures.recall(files[path]))}
     paths = _without_masks(sorted(files), outcomes, read, survey)
-    brought = Brought(paths, settings, survey)
+    on_page = read_page_table(page) if page else PageTable({})
+    brought = Brought(
+        paths, settings, survey, any(isinstance(each.label, Several) for each in on_page.decisions.values())
+    )
     survey.several, survey.named = brought.several, brought.named
     _read_the_rest(paths, outcomes, read, threads)
     survey.readings = {path: outcome for path in paths if isinstance(outcome := outcomes[path], Reading)}
@@ -125,7 +130,7 @@ def survey_folder(
     for _, same in groupby(sorted(copies, key=lambda entry: entry.digest), lambda entry: entry.digest):
         survey.entries.append(_merge_copies(list(same), survey, bool(settings.several_labels)))
     if page:
-        _apply_page(page, survey)
+        _apply_page(page, on_page, survey)
     if survey.several:
         _check_several(survey, str(root))
     if for_training:
@@ -204,9 +209,9 @@ def _merge_copies(group: list[Entry], survey: Survey, adds_up: bool) -> Entry:
     return kept._replace(label=label, brought=label, group=family)
 
 
-def _apply_page(page: Path, survey: Survey) -> None:
+def _apply_page(page: Path, table: PageTable, survey: Survey) -> None:
     images = survey.page_images()
-    table = images.follow(read_page_table(page))
+    table = images.follow(table)
     labels = images.labels(table)
     survey.named = {table.renamed.get(name, name): text for name, text in survey.named.items()}
     spellings = tidy_labels(all_classes_in(labels.values()), {*all_classes_in(images.brought.values()), *survey.named})
@@ -231,8 +236,8 @@ def _check_several(survey: Survey, root: str) -> None:
     survey.notes.append(
         f"An image may have any number of classes: {sizes[2]:,} have several, and {sizes[0]:,} are known to have none."
     )
-    for name in (name for name in survey.classes if JOIN in name):
-        survey.add(root, f"class {name!r} needs another name, because {JOIN!r} joins an image's classes", True)
+    for fault in filter(None, map(why_not_one_of_several, survey.classes)):
+        survey.add(root, fault, stops_training=True)
 
 
 def _check_classes(survey: Survey, root: str) -> None:

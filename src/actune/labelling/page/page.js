@@ -140,7 +140,7 @@ function choose(name) {
 }
 
 const actions = {
-  "accept-page": () => view !== "suspects" && decide(cards.filter((card) => card.guess && !card.done).map((card) => [card, card.guessed])),
+  "accept-page": () => view !== "suspects" && decide(cards.filter((card) => card.guess && !card.done && !card.ticked).map((card) => [card, card.guessed])),
   accept: () => cards[current]?.guess && labelCurrent(cards[current].guessed),
   save: () => labelCurrent(tickedIn(cards[current])),
   skip: () => labelCurrent(null),
@@ -168,6 +168,7 @@ function rename(old) {
   if (!name || name === old) return;
   if (classes.includes(name) && !confirm(`Merge ${old} into ${name}?`)) return;
   const before = snapshot();
+  for (const card of cards) card.ticked &&= card.ticked.map((each) => (each === old ? name : each));
   inTurn(() => change("api/rename", { old, new: name }, before));
 }
 
@@ -303,6 +304,7 @@ function showState(state) {
 
   $("#several").checked ||= state.several;
   $("#several").disabled = state.several;
+  $("#several").closest("p").hidden = !state.may_have_several;
   $("#search").hidden = !state.can_search;
 
   const { estimate } = state;

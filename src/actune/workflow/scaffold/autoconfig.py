@@ -61,6 +61,7 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
     """`places` are those of `choose_backbones`. Backbones that the user `named` are tried at once."""
     images = survey.pictures.total()
     if not places:
+        require_labels(survey)
         return _from_scratch(params, images, minutes or MINUTES_FROM_SCRATCH, say)
     settings = AdaptSettings.model_validate(dict(params["adapt"]["images"]))
     if minutes is None and visible_gpus() and _torch_has_a_gpu():
@@ -77,12 +78,16 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
 
         backbones = [open_backbone(*pair) for pair in sure]
         check_exportable(weight.nbytes for backbone in backbones for weight in backbone.state_dict().values())
-        if named and 0 in survey.classes.values() and not any(backbone.reads_names for backbone in backbones):
-            raise ActuneError(
-                f"{needs_names(min(survey.classes, key=survey.classes.__getitem__))} No workspace was made."
-            )
+        if named and not any(backbone.reads_names for backbone in backbones):
+            require_labels(survey)
         if minutes and survey.classes and all(survey.classes.values()) and not survey.several:
             _plan_tuning(params, backbones, images, min(images, settings.features.view_images), minutes, say)
+
+
+def require_labels(survey: Survey) -> None:
+    """Refuses a class that has only a name, for a workspace in which nothing reads names."""
+    if lacking := [name for name, count in survey.classes.items() if not count]:
+        raise ActuneError(f"{needs_names(lacking[0])} No workspace was made.")
 
 
 def _plan_tuning(params: Any, backbones: "list[Backbone]", images: int, viewed: int, minutes: float, say: Say) -> None:

@@ -56,6 +56,7 @@ def params_for(
         params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
         params.pop("adapt", None)
         survey = _audit(folder, params, decoded)
+        autoconfig.require_labels(survey)
     else:
         places = autoconfig.choose_backbones(params, list(backbones), print)
         params["data"]["image_size"] = _side(Path(folder.images), from_scratch=not places)

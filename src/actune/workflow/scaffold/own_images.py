@@ -89,7 +89,7 @@ def audit_json(survey: Survey) -> str:
         for path in sorted(paths)
     ]
     audit = {
-        "classes": survey.by_class(survey.files),
+        "classes": survey.files_by_class,
         "unlabelled": survey.files[None],
         "passed_over": len(passed_over),
         "intensity_window": survey.window,
@@ -100,7 +100,7 @@ def audit_json(survey: Survey) -> str:
 
 
 def audit_text(survey: Survey) -> str:
-    lines = [f"{count:8,}  {name}" for name, count in survey.by_class(survey.files).items()]
+    lines = [f"{count:8,}  {name}" for name, count in survey.files_by_class.items()]
     lines += [f"{survey.files[None]:8,}  (no label)"] if survey.files else []
     lines += [*survey.notes, *survey.passed_over.lines()]
     for title, stops in [("Worth a look:", False), ("These stop training:", True)]:

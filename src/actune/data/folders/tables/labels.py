@@ -19,7 +19,7 @@ from actune.data.folders.tables.names import ImageIndex
 from actune.data.folders.tables.structure import Structure, chosen_column, find_structure, named_column
 from actune.data.folders.tables.text import read_sheets
 from actune.data.settings import FolderSettings
-from actune.data.several import JOIN, Several, all_classes_in, label_of, respelt, split_label
+from actune.data.several import Several, all_classes_in, label_of, respelt, split_label
 
 MOST_ROWS_NAMED = 1000  # of each kind of fault
 ONE_LABEL = "correct it, or set `several_labels` to true if an image may have several classes"
@@ -188,13 +188,12 @@ def joined_classes(labels: set[str], separator: str) -> set[str]:
 def _settings_for(path: Path, settings: FolderSettings) -> FolderSettings:
     """Drops the chosen columns for a table that actune wrote, where they would make labels of the model's guesses."""
     further = settings.group_column, settings.split_column, settings.folder_column
-    plain = FolderSettings(images=settings.images, encoding=settings.encoding, several_labels=settings.several_labels)
-    if (
-        any([settings.path_column, settings.label_column, settings.separator, settings.sheet, *further])
-        or settings.label_separator
-    ):
+    plain = FolderSettings(images=settings.images, encoding=settings.encoding)
+    if any([settings.path_column, settings.label_column, settings.separator, settings.sheet, *further]):
         readings = [reading for sheet in read_sheets(path, plain, lambda doubt: None).values() for reading in sheet]
         headers = (row for reading in readings for _, row in islice(reading.rows(), 1))
         if any(headings.GUESS in header or headings.LOOKS_LIKE in header for header in headers):
-            return plain.model_copy(update={"label_separator": settings.label_separator and JOIN})
+            return plain.model_copy(
+                update={name: getattr(settings, name) for name in ("several_labels", "label_separator")}
+            )
     return settings
