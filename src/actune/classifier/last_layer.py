@@ -9,15 +9,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from actune.classifier.cases import Case
-from actune.classifier.ridge import solve_ridge
+from actune.classifier.ridge import ridge_solver, solve_ridge
 from actune.data.features import runs
 
 LOGIT_SCALE = 10
 LABEL_WEIGHT = 5  # against a guess
 # The factor of the branches' logits in a guess: alone, beside good names, and if they have seen no real label.
 SHARPENING, BESIDE_NAMES, OF_STAND_INS = 2.0, 0.7, 0.3
-LEAST_MASS = 0.5  # against the mean, of a class that has no labels
-NAMES_KEPT = 0.6  # the weight of the names beside this layer, which has already learnt from their guesses
+# A class with few images drifts in further rounds, so it takes so many guesses of each class to allow one.
+GUESSES_FOR_A_ROUND, MOST_ROUNDS, SETTLED = 20, 10, 0.003
+RESHARPENING = 1.5  # in those rounds. Good names sharpen the guesses enough
+LEAST_MASS = 0.2  # against the mean, of a class that has no labels
+NAMES_KEPT = 0.8  # the weight of the names beside this layer, which has already learnt from their guesses
 # With several classes an image:
 RIDGE_OF_SEVERAL = 5
 MOST_PLACED = 4000  # labels that the logits are placed by
@@ -44,38 +47,37 @@ class Evidence(NamedTuple):
 
 
 def for_one_class(case: Case, evidence: Evidence) -> Layer:
-    """Fits ridge regression to the labels and the guesses. With names, it guesses again with that, and fits anew."""
-    embedded, sharpening = evidence.embed(evidence.guessed), SHARPENING
-    logits, kept = embedded @ evidence.weight + evidence.bias, torch.full_like(evidence.bias, NAMES_KEPT)
-    if not evidence.names:
-        return Layer(*_learn(case, evidence, embedded, (sharpening * logits).softmax(1)), kept)
-    names = evidence.names(evidence.guessed)
-    sharpening += evidence.weight_of_names * (BESIDE_NAMES - SHARPENING)
-    logits = _with_names((sharpening if len(case.rows) else OF_STAND_INS) * logits, names, evidence.learnt)
-    weight, bias = _learn(case, evidence, embedded, logits.softmax(1))
-    return Layer(*_learn(case, evidence, embedded, (embedded @ weight + bias + kept * names).softmax(1)), kept)
+    """Fits ridge regression to the labels and the guesses, in which a rare class counts as much as a common one.
 
-
-def _learn(case: Case, evidence: Evidence, embedded: Tensor, guesses: Tensor) -> tuple[Tensor, Tensor]:
-    """Gives the weight and bias of a ridge regression in which a rare class counts as much as a common one."""
-    classes, device = case.classes, guesses.device
+    Then it guesses again with that fit, for some rounds. The images keep their first weights, so a round costs little.
+    """
+    embedded, classes, device = evidence.embed(evidence.guessed), case.classes, evidence.bias.device
+    names = evidence.names(evidence.guessed) if evidence.names else embedded.new_zeros(len(embedded), classes)
+    sharpening = SHARPENING + evidence.weight_of_names * (BESIDE_NAMES - SHARPENING) if len(case.rows) else OF_STAND_INS
+    guesses = _with_names(sharpening * (embedded @ evidence.weight + evidence.bias), names, evidence.learnt).softmax(1)
     counts = torch.from_numpy(np.bincount(case.truth, minlength=classes)).to(device)
-    masses = (LABEL_WEIGHT * counts + guesses.sum(0)).clamp(min=1)
-    # A class that has only a name may not be there at all, and then evening would make much of a few faint guesses.
-    evening = masses.mean() / torch.where(counts > 0, masses, masses.clamp(min=LEAST_MASS * masses.mean()))
 
-    def weighted(embedded: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        roots = (targets * evening).sum(1, keepdim=True).sqrt()
-        return F.pad(embedded, (0, 1), value=1).mul_(roots), targets * evening / roots - roots / classes
+    def evening(guesses: Tensor) -> Tensor:
+        """A class that has only a name may not be there at all, so a few faint guesses must not be made much of."""
+        masses = (LABEL_WEIGHT * counts + guesses.sum(0)).clamp(min=1)
+        return masses.mean() / torch.where(counts > 0, masses, masses.clamp(min=LEAST_MASS * masses.mean()))
 
-    def batches() -> Iterator[tuple[Tensor, Tensor]]:
-        yield weighted(embedded, guesses)
+    def labelled(weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for run in runs(np.arange(len(case.rows))):
-            targets = F.one_hot(torch.from_numpy(case.truth[run]), classes).to(device)
-            yield weighted(evidence.embed(case.rows[run]), LABEL_WEIGHT * targets)
+            truth = torch.from_numpy(case.truth[run]).to(device)
+            roots, inputs = weights[truth, None].sqrt(), F.pad(evidence.embed(case.rows[run]), (0, 1), value=1)
+            yield inputs.mul_(roots), roots * (F.one_hot(truth, classes) - 1 / classes)
 
-    solution = LOGIT_SCALE * solve_ridge(batches(), is_few=len(embedded) + len(case.rows) <= len(evidence.weight))
-    return solution[:-1], solution[-1]
+    roots, is_few = (guesses @ evening(guesses))[:, None].sqrt(), len(embedded) + len(case.rows) <= len(evidence.weight)
+    inputs = F.pad(embedded, (0, 1), value=1).mul_(roots)
+    solve = ridge_solver(inputs, labelled(LABEL_WEIGHT * evening(guesses)), is_few)
+    sharpening = RESHARPENING + evidence.weight_of_names * (1 - RESHARPENING)
+    for _ in range(np.clip(round(len(embedded) / classes / GUESSES_FOR_A_ROUND), 1, MOST_ROUNDS)):
+        solution = LOGIT_SCALE * solve(roots * (F.normalize(guesses * evening(guesses), p=1) - 1 / classes))
+        before, guesses = guesses, (sharpening * (inputs @ solution / roots + NAMES_KEPT * names)).softmax(1)
+        if (guesses - before).abs().sum() <= SETTLED * len(guesses):
+            break
+    return Layer(solution[:-1], solution[-1], torch.full_like(evidence.bias, NAMES_KEPT))
 
 
 def _with_names(logits: Tensor, names: Tensor, learnt: Tensor) -> Tensor:

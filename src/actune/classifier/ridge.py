@@ -1,6 +1,6 @@
 """Ridge regression on labelled images and their views, whose embeddings come as (1 + views, images, dim)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -11,17 +11,28 @@ COLUMNS_AT_ONCE = 256
 
 
 def solve_ridge(batches: Iterable[tuple[Tensor, Tensor]], is_few: bool, ridge: float = RIDGE) -> Tensor:
-    """Gives the weights (dim, outputs) for batches of inputs and targets. `is_few` says that rows are fewer than dim.
+    """Gives the weights (dim, outputs) for batches of inputs and targets. `is_few` means fewer rows than dim."""
+    inputs, targets = next(others := iter(batches))
+    return ridge_solver(inputs, others, is_few, ridge)(targets)
 
-    Then the equations between the rows are the smaller system. Otherwise the batches pass in a stream.
+
+def ridge_solver(
+    first: Tensor, batches: Iterable[tuple[Tensor, Tensor]], is_few: bool, ridge: float = RIDGE
+) -> Callable[[Tensor], Tensor]:
+    """Gives a function from any targets of the `first` inputs to the weights, for those and the other `batches`.
+
+    With few rows, the equations between them are the smaller system. Otherwise the batches pass in a stream.
     """
     if is_few:
-        inputs, targets = map(torch.cat, zip(*batches, strict=True))
-        return inputs.T @ torch.cholesky_solve(targets, _factor(_gram(inputs.T), ridge))
-    gram = moments = torch.zeros(())
+        batches = list(batches)
+        inputs, known = torch.cat([first, *(each for each, _ in batches)]), [each for _, each in batches]
+        factor = _factor(_gram(inputs.T), ridge)
+        return lambda targets: inputs.T @ _solve(factor, torch.cat([targets, *known]))
+    gram, moments = _gram(first), torch.zeros(())
     for inputs, targets in batches:
-        gram, moments = _gram(inputs).add_(gram), moments + inputs.T @ targets
-    return torch.cholesky_solve(moments, _factor(gram, ridge))
+        gram, moments = gram.add_(_gram(inputs)), moments + inputs.T @ targets
+    factor = _factor(gram, ridge)
+    return lambda targets: _solve(factor, moments + first.T @ targets)
 
 
 def ridge_start(views: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -52,6 +63,12 @@ def _gram(rows: Tensor) -> Tensor:
 def _factor(gram: Tensor, ridge: float) -> Tensor:
     gram.diagonal().add_(ridge)
     return torch.linalg.cholesky(gram)
+
+
+def _solve(factor: Tensor, values: Tensor) -> Tensor:
+    """Does what `torch.cholesky_solve` does, without copying the factor."""
+    half = torch.linalg.solve_triangular(factor, values, upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True)
 
 
 def _weighted(views: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

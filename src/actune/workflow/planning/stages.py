@@ -22,9 +22,7 @@ FOLDER_READER = {
 }
 # What each stage's last version changed.
 SHARDS = "features are kept in shards, and every labelled image has views"
-SEARCH = "it searches all images, and its estimate never counts those that a model picked"
-FAIR_ESTIMATE = "its estimate leaves out the images that a model picked for labelling"
-ONE_CONTEST = "an encoder enters the contest as a backbone, and a winner needs a clear lead"
+ROUNDS = "the classifier uses the classes' names, and learns from its guesses for several rounds"
 
 STAGES: Registry[Stage] = Registry("stage")
 
@@ -44,10 +42,10 @@ _register_long("pretrain", "dataset method seed", "prepare cache pretrain")  # i
 _register_long("evaluate", "dataset method seed", "prepare cache pretrain")
 _register_long("finetune", "dataset method objective seed", "prepare pretrain")
 _register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=3, change=SHARDS)
-_register("adapt", "dataset", "prepare features", gpu=True, version=4, change=SEARCH)
-_register_long("tune", "dataset", "prepare features", version=4, change=FAIR_ESTIMATE)
+_register("adapt", "dataset", "prepare features", gpu=True, version=5, change=ROUNDS)
+_register_long("tune", "dataset", "prepare features", version=5, change=ROUNDS)
 _register("sweep", "sweep", "evaluate finetune adapt tune")
 _register_long("theory", "study", "prepare")
-_register_long("select", "dataset", "prepare pretrain finetune adapt tune", version=3, change=ONE_CONTEST)
+_register_long("select", "dataset", "prepare pretrain finetune adapt tune", version=4, change=ROUNDS)
 _register("export", "dataset", "prepare select", "results/{name}/model", version=2, change="torch exports the head too")
 _register("tables", "", " ".join(STAGES), "results/{name}/tables")
