@@ -49,7 +49,8 @@ def test_a_public_backbone_gives_its_librarys_features_and_is_stored_whole(name,
         theirs = transformers.AutoModel.from_pretrained(folder)
         output = getattr(theirs, "vision_model", theirs)(**ready)
         last = output.last_hidden_state
-        expected = output.pooler_output if name == SIGLIP else last.mean((2, 3)) if last.ndim == 4 else last[:, 0]
+        expected = last.mean((2, 3)) if last.ndim == 4 else last[:, 0]
+        expected = torch.nn.functional.normalize(output.pooler_output) if name == SIGLIP else expected
     else:
         theirs = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
         expected = theirs(normalize(pixels, theirs.pretrained_cfg["mean"], theirs.pretrained_cfg["std"]))

@@ -48,7 +48,8 @@ def stored(request, tmp_path, monkeypatch):
 def test_a_stored_workspace_gives_its_tables_without_recomputing(stored):
     before, version = run_ids(stored), json.loads((MODEL / "model.json").read_text())["format"]
     assert set(pd.read_csv(build() / "results.csv")["protocol"]) >= {"linear", "finetune", "select"}
-    assert recomputed(stored, before) == {"tables"} | (corrected(before) if version < 5 else set())
+    fitted = {job for job in before if job.partition("/")[0] in ("adapt", "tune", "select", "export")}
+    assert recomputed(stored, before) == {"tables"} | (corrected(before) if version < 5 else fitted)
 
 
 def test_a_stored_model_predicts_as_it_did(stored):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -12,10 +13,13 @@ import pytest
 from scipy.special import expit
 
 import actune
+from actune.data.folders.page_table import read_page_table
+from actune.data.several import classes_in
+from actune.serving.outputs import write_outputs
 from actune.workflow.results.workspace import Workspace
 
 from backbones import COLOURS, colour_clip, save_transformer
-from helpers import build, command, edit_params
+from helpers import REPOSITORY, build, command, edit_params
 from samples import picture, striped
 
 MODEL = Path("results/images/model")
@@ -106,3 +110,13 @@ def test_the_classifier_takes_lists_and_gives_lists(tmp_path):
     classifier.fit(images, labels[:30] + [None] * 18)
     assert classifier.predict(fresh)[3] == ["green", "red"] and classifier.score(fresh, labels) > 0.8
     assert classifier.estimate_["macro_f1"] > 80 and len(classifier.thresholds_) == 3
+
+
+def test_a_stored_model_with_names_and_several_labels_and_its_page_table_open_as_they_did(tmp_path):
+    shutil.unpack_archive(REPOSITORY / "tests/fixtures/several-labels.tar.xz", tmp_path, filter="data")
+    write_outputs(tmp_path / "model", [tmp_path / "photos"], tmp_path / "now.csv", classify=True, details=True)
+    now, then = (pd.read_csv(tmp_path / name).drop(columns="path") for name in ("now.csv", "predictions.csv"))
+    pd.testing.assert_frame_equal(now, then, atol=1e-3)
+    assert now["label"].str.contains(";").any() and actune.load(tmp_path / "model").branches.passed is not None
+    labels = [classes_in(each.label) for each in read_page_table(tmp_path / "page.csv").decisions.values()]
+    assert labels == [("green", "red"), (), ("[blue]",)]

@@ -36,7 +36,7 @@ def by_own_class(truth: np.ndarray, predicted: np.ndarray) -> list[ClassScore]:
 def best_thresholds(probabilities: np.ndarray) -> np.ndarray:
     """Gives each class the threshold with the best F1, if these probabilities (images, classes) are right.
 
-    That is half of the best F1 itself (Lipton, Elkan and Naryanaswamy, 2014). No label is spent on finding it.
+    That is half of the best F1 itself. No label is spent on finding it.
     """
     hits = np.sort(probabilities, 0)[::-1].cumsum(0)
     thresholds: np.ndarray = (hits / (hits[-1] + np.arange(1, len(hits) + 1)[:, None])).max(0)

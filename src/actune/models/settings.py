@@ -91,12 +91,12 @@ class BackboneSettings(Settings):
         return path
 
 
-def model_files(place: Path) -> list[Path]:
+def model_files(place: Path, but: str = TOKENIZER) -> list[Path]:
     """Those that make up a backbone: a file of weights, or a folder's weights and descriptions."""
     if place.is_file():
         return [place]
     patterns = ("*config.json", "model.json", "model*.safetensors*", "pytorch_model*.bin*")
-    files = sorted(file for pattern in patterns for file in place.glob(pattern) if file.name != TOKENIZER)
+    files = sorted(file for pattern in patterns for file in place.glob(pattern) if file.name != but)
     if files and not any(file.name.endswith(WEIGHT_FILE_SUFFIXES) for file in files):  # timm allows any name
         files += [file for suffix in WEIGHT_FILE_SUFFIXES for file in sorted(place.glob(f"*{suffix}"))]
     if not files:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,10 @@ def hash_file(path: Path) -> str | None:
         return None
 
 
-def hash_model(place: Path) -> str:
-    return digest([hash_file(file) for file in model_files(place)])
+def model_hashes(place: Path) -> Iterator[str]:
+    """Gives today's hash, and then release 2's, which counted a tokenizer's settings if they happened to be there."""
+    for files in (model_files(place), model_files(place, but="")):
+        yield digest([hash_file(file) for file in files])
 
 
 class FileHashes:
