@@ -60,7 +60,7 @@ def test_names_alone_give_a_model_and_labels_then_give_an_estimate(tmp_path, mon
     (tmp_path / "labels.csv").write_text(f"file,label\n{rows}")
     edit_params(Path(), {"folders.images.labels": [str(tmp_path / "labels.csv")]})
     summary = (build() / "summary.txt").read_text()
-    assert "cross-validation over 10 labels" in summary and "1 of the classes have a name and no label" in summary
+    assert "cross-validation over 10 labels" in summary and "knows 1 of the classes by name alone" in summary
     assert "The classes&#39; names" in Path("results/images/tables/report.html").read_text()
     assert actune.Classifier.load(MODEL).score(fresh, ["hot: 100%", "green", "blue"] * 4) == 1
     assert not any(Workspace().status().values())

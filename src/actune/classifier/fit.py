@@ -163,7 +163,8 @@ class Fit:
             return
         variants = [*self.fitter.variants, *[PROBE] * bool(len(self.learnt.labelled))]
         for name in variants if self.validation.judged().estimate() else []:
-            yield from _scores(name, self.validation.judged(name), "cv_")
+            if (judged := self.validation.judged(name)).estimate():
+                yield from _scores(name, judged, "cv_")
         test, learnt = self.fair_test, self.catalogue.only(self.catalogue.rows("train", "val"))
         cases: list[tuple[int | None, int | None]] = [(None, None), *product(shots, range(draws))]
         for count, draw in cases if len(test) else []:

@@ -52,15 +52,15 @@ class Validation:
         logits = self._logits(name, share)
         # The images that a model picked are harder than most, and their labels may be its own guesses.
         scored = self._can_be_judged & ~self.catalogue.picked[self.rows] & np.isfinite(logits[0]).any(1)
-        rows, truth, probabilities = (
-            self.rows[scored],
-            self.truth[scored],
-            self.calibration.probabilities(logits[:, scored]),
-        )
+        # Without the names, a control cannot learn a class whose only label is held out.
+        if not self.catalogue.about.several:
+            scored &= np.isfinite(logits[:, np.arange(len(self.rows)), self.truth]).all(0)
+        rows, truth, logits = self.rows[scored], self.truth[scored], logits[:, scored]
+        probabilities, thresholds = self.calibration.probabilities(logits), self.calibration.thresholds
         if self.catalogue.about.several:
-            truth = truth & self._judged_classes
-        groups, thresholds = self.groups[rows], self.calibration.thresholds
-        return HeldOutPredictions(rows, probabilities, truth, groups, "cross-validation", thresholds)
+            learnt = np.isfinite(logits).all((0, 1))
+            truth, probabilities = truth & learnt, probabilities * learnt
+        return HeldOutPredictions(rows, probabilities, truth, self.groups[rows], "cross-validation", thresholds)
 
     def suspects(self) -> Suspects:
         rows, truth = self.rows[self._can_be_judged], self.truth[self._can_be_judged]
@@ -71,7 +71,9 @@ class Validation:
             probabilities = Calibration(scale, np.zeros(1)).probabilities(logits).mean(0)
             belief = probabilities[np.arange(len(rows)), truth] / probabilities.max(1)
         else:
-            probabilities = np.where(self._judged_classes, self.calibration.probabilities(logits).mean(0), truth)
+            probabilities = np.where(
+                np.isfinite(logits).all((0, 1)), self.calibration.probabilities(logits).mean(0), truth
+            )
             is_disputed = decide(probabilities, thresholds) != truth
             belief = np.where(is_disputed, np.where(truth, probabilities, 1 - probabilities), 1).min(1)
         order = np.argsort(belief, kind="stable")[: (belief < 1).sum()]
@@ -87,11 +89,11 @@ class Validation:
             return Validated(suspects=self.suspects(), near_duplicates=near_duplicates)
         # A class keeps one label at least, so a smaller share need not have fewer.
         shares = {self._labels_in_a_fit(share): share for share in (*SHARES, 1)}
-        points = [self.judged(share=share) for share in shares.values()]
-        curve = {count: point.interval() for count, point in zip(shares, points, strict=True)}
-        last_step = judged.gain_over(points[-2]) if len(points) > 1 else None
-        controls = [name for name in self.fitter.variants if name in CONTROLS]
-        gains = {name: judged.gain_over(self.judged(name)) for name in controls}
+        points = {count: point for count, share in shares.items() if (point := self.judged(share=share)).estimate()}
+        curve = {count: point.interval() for count, point in points.items()}
+        last_step = judged.gain_over(list(points.values())[-2]) if len(points) > 1 else None
+        controls = {name: self.judged(name) for name in self.fitter.variants if name in CONTROLS}
+        gains = {name: judged.gain_over(control) for name, control in controls.items() if control.estimate()}
         return Validated(estimate, curve, last_step, gains, self.suspects(), near_duplicates)
 
     def _labels_in_a_fit(self, share: float) -> int:
@@ -106,11 +108,6 @@ class Validation:
             return np.asarray(known.any(2).all(0))
         can: np.ndarray = (known[:, np.arange(len(self.rows)), self.truth] & (known.sum(2) > 1)).all(0)
         return can
-
-    @cached_property
-    def _judged_classes(self) -> np.ndarray:
-        """Tells, where an image may have several, which classes every fold could learn."""
-        return np.asarray(np.isfinite(self._repeated()[:, self._can_be_judged]).all((0, 1)))
 
     def _repeated(self) -> np.ndarray:
         return self._logits(DEFAULT, 1)

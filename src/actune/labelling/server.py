@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import Body, FastAPI, Request
+from fastapi import APIRouter, Body, FastAPI, Request
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse, Response
 
@@ -34,7 +34,7 @@ class AnyText(JSONResponse):
 
 def make_app(session: Session, token: str) -> FastAPI:
     """The `token` starts every path. A cookie would also go to other users' servers on this machine's other ports."""
-    app = FastAPI(openapi_url=None, root_path=f"/{token}")
+    app, routes = FastAPI(openapi_url=None), APIRouter(prefix=f"/{token}")
     app.middleware("http")(partial(_refuse_strangers, token))
     # Another site may point its own name at this machine.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"], www_redirect=False)
@@ -42,9 +42,9 @@ def make_app(session: Session, token: str) -> FastAPI:
     app.add_exception_handler(OSError, lambda _, error: AnyText({"error": f"It was not saved: {error}"}, 507))
 
     for address, name in {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}.items():
-        app.get(address)(_sender(FILES / name))
+        routes.get(address)(_sender(FILES / name))
 
-    @app.get("/images/{name}")
+    @routes.get("/images/{name}")
     def image(name: str, large: bool = False) -> Response:
         try:
             picture = session.picture(name, LARGE if large else SMALL)
@@ -52,33 +52,34 @@ def make_app(session: Session, token: str) -> FastAPI:
             return AnyText({"error": "The dataset has no such image."}, 404)
         return Response(picture, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 
-    @app.get("/api/state")
+    @routes.get("/api/state")
     def state(shown: str = "") -> Response:
         return AnyText(session.state(shown.split(",")))
 
-    @app.get("/api/page")
+    @routes.get("/api/page")
     def page(view: Literal["next", "suspects", "skipped", "found"] = "next", phrase: str = "") -> Response:
         return AnyText(session.found(phrase) if view == "found" else session.page(view))
 
-    @app.post("/api/labels")
+    @routes.post("/api/labels")
     def labels(
         labels: Annotated[dict[str, str | list[str]], Body()], checked: Flag = False, found: Flag = False
     ) -> Response:
         return AnyText({"undo": session.decide(labels, checked, found)})
 
-    @app.post("/api/classes")
+    @routes.post("/api/classes")
     def add_class(name: Text) -> Response:
         return AnyText({"undo": session.store.add_class(name)})
 
-    @app.post("/api/rename")
+    @routes.post("/api/rename")
     def rename_class(old: Text, new: Text) -> Response:
         return AnyText({"undo": session.store.rename_class(old, new)})
 
-    @app.post("/api/undo")
+    @routes.post("/api/undo")
     def undo(step: Text) -> Response:
         session.store.undo(step)
         return AnyText({})
 
+    app.include_router(routes)
     return app
 
 

@@ -86,12 +86,8 @@ def _score(judged: HeldOutPredictions) -> str:
 
 
 def _about_names(findings: Findings) -> Iterator[str]:
-    if not (names := findings.names):
-        return
-    if not names.weight:
+    if findings.names and not findings.names.weight:
         yield "The labels show that the classes' names do not help, so the model gives them no weight."
-    if names.unlabelled and findings.estimate and findings.estimate.method == "cross-validation":
-        yield f"{names.unlabelled} of the classes have a name and no label, so nothing shows how well they are found."
 
 
 def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iterator[str]:
@@ -110,6 +106,8 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
             )
         if unjudged := classes - np.count_nonzero(counts):
             yield f"The score leaves out {unjudged} of the {classes} classes, which have too few labels or groups."
+            if only_named := findings.names and findings.names.unlabelled:
+                yield f"The model knows {only_named} of the classes by name alone."
         if (groups := len(np.unique(judged.groups))) < len(judged.rows):
             kind = "share a group" if findings.validated.near_duplicates is None else "are near-duplicates"
             yield f"Some of these {len(judged.rows):,} images {kind}, so they count as {groups:,} in the interval."

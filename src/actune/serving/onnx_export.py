@@ -97,7 +97,8 @@ class _Graph(nn.Module):
 def _trace(model: Model, images: Tensor, tensors: dict[str, Tensor]) -> Traced:
     images = model.resize(images).contiguous()
     encoded, shapes = model.encode(images), [{0: GROWING[name]} if name in GROWING else {} for name in tensors]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # torch's deprecations of its own internals
         program = torch.onnx.export(
             _Graph(model, list(tensors)).eval(),
