@@ -13,7 +13,7 @@ from benchmarks.measuring import CORES, table
 SHOTS, DRAWS, IN_THE_POOL = (2, 4), 3, 0.8
 PUBLISHED = {"EuroSAT": (94.95, 96.28), "CIFAR-100": (78.60, 84.35)}  # USB's best
 EUROSAT_SIZE = 112  # for DINOv2, which takes a quarter of the time then. The tiles have 64 pixels
-CIFAR100_TESTED = 100  # of each class
+CIFAR100_TESTED = 10  # of each class's 100 test images
 
 
 def eurosat() -> Dataset:

@@ -163,6 +163,11 @@ def test_the_pages_label_outlasts_a_row_of_zeros_that_comes_to_mean_no_class(fol
     assert (labels["c.png"], labels["d.png"]) == (("cat", "dog"), ())
 
 
+def test_an_empty_cell_among_zeros_is_pointed_out(folder):
+    [problem, *_] = survey_folder(folder("file,cat,dog\na,1,1\nb,1,\nc,0,1"), 1).problems
+    assert "such as row 3, leave a class's cell empty" in problem.reason
+
+
 def test_a_folders_name_is_one_class(tmp_path):
     survey = survey_folder(FolderSettings(images=str(save_pictures(tmp_path, ["a/1.png", "b/1.png", "a|b/1.png"]))), 1)
     assert not survey.several and list(survey.classes) == ["a", "a|b", "b"]

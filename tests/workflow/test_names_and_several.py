@@ -86,11 +86,8 @@ def test_several_labels_reach_the_report_predict_evaluate_onnx_and_mlflow(tmp_pa
     assert (predicted["label"] == truth).mean() > 0.8 and "" in set(predicted["label"])
     probabilities = predicted[[f"p({name})" for name in description["classes"]]]
 
-    scores = json.loads(
-        command(Path(), "actune", "evaluate", MODEL, "../fresh", "--labels", "../fresh.csv", "--json").partition(
-            "none.\n"
-        )[2]
-    )
+    printed = command(Path(), "actune", "evaluate", MODEL, "../fresh", "--labels", "../fresh.csv", "--json")
+    scores = json.loads(printed[printed.index("{") :])
     assert min(scores["mean_average_precision"], scores["macro_f1"]) > 90 and scores["images"] == 18
     assert scores["accuracy"] == pytest.approx(100 * (predicted["label"] == truth).mean())
 

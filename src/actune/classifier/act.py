@@ -27,6 +27,7 @@ class Branch(NamedTuple):
     ridge: float  # times the mean variance between views
     neighbour_weight: float = 1.0  # of a pair of neighbours, against a pair of views
     keeps_variance: bool = False  # ACT evens the directions out, which a good last layer is better without
+    is_wide: bool = False  # of the weights in KEPT_DIRECTIONS it takes only the last, which many classes need
 
     @property
     def views(self) -> list[int]:
@@ -43,8 +44,8 @@ BRANCHES = {
     "all depths, no views": Branch("all", (), prior=0.2, ridge=0.5),
 }
 # Where the names help, the images are like those that the backbones know, and their last layers serve best.
-WITHOUT_VIEWS = [BRANCHES["last layer, no views"]]
-IMAGE_TEXT = Branch("image-text", (), prior=1, ridge=1, keeps_variance=True)
+WITHOUT_VIEWS = [BRANCHES["last layer, no views"]._replace(is_wide=True)]
+IMAGE_TEXT = WITHOUT_VIEWS[0]._replace(depths="image-text")
 BOTH = IMAGE_TEXT._replace(depths="both", prior=2)
 PRINCIPAL_COMPONENTS, ITERATIONS = 512, 2
 KEPT_DIRECTIONS = (16, 32, 64, 128, 256)
@@ -156,7 +157,7 @@ def _act_map(views: Tensor, branch: Branch, neighbours: int) -> Tensor:
         if not spread.any():  # no pairs at all
             return identity[:, :DIM].float()
         ridge = branch.ridge * spread.diagonal().mean() * identity
-        return _mean_minimiser(find_directions(shared - between_neighbours, spread + ridge), branch.keeps_variance)
+        return _mean_minimiser(find_directions(shared - between_neighbours, spread + ridge), branch)
 
     mapping = solve(torch.zeros_like(within))
     for _ in range(NEIGHBOUR_ROUNDS if neighbours else 0):
@@ -175,13 +176,13 @@ def _between_neighbours(centres: Tensor, embedded: Tensor, neighbours: int) -> T
     return total / (2 * neighbours * len(centres))
 
 
-def _mean_minimiser(directions: Directions, keeps_variance: bool) -> Tensor:
+def _mean_minimiser(directions: Directions, branch: Branch) -> Tensor:
     """The score is sensitive to ACT's weight, so this averages the kernels of several, each scaled to one trace."""
     ratios = directions.ratios[:DIM].clamp(min=TINY)
     total = torch.zeros_like(ratios)
-    for kept in KEPT_DIRECTIONS:
+    for kept in (DIM,) if branch.is_wide else KEPT_DIRECTIONS:
         first_dropped = float(directions.ratios[kept]) if kept < len(directions.ratios) else 0
         squares = squared_scales(ratios, weight=1 / max(first_dropped, 1e-3))
-        squares = squares * ratios if keeps_variance else squares
+        squares = squares * ratios if branch.keeps_variance else squares
         total += squares / (squares * (ratios + 1)).sum().clamp(min=TINY)
     return (directions.vectors[:, :DIM] * total.sqrt()).float()

@@ -22,13 +22,14 @@ from actune.classifier.near_duplicates import find_near_duplicates
 from actune.classifier.settings import HeadSettings
 from actune.classifier.texts import Texts, Tower, captions_of, needs_names
 from actune.classifier.ubgean import Classifier
-from actune.data.catalogue import Catalogue
+from actune.data.catalogue import Catalogue, key_numbers
 from actune.data.features import Features, runs
 from actune.data.imageset import UNLABELLED
 from actune.errors import ActuneError
 from actune.models.backbones.stored import save_tensors
 from actune.models.head import Branches, Head, calibrate
 
+GUESSED_BEYOND = 6000  # images beside the sample, for the last layer
 NEVER = -100  # the logit of a class that a sample of a public dataset has no label for
 MOST_LABELS_TO_SEARCH_FROM = 10  # a class with more is placed well enough by its labels
 
@@ -113,8 +114,14 @@ class Fitter:
         templates = torch.from_numpy(self.texts(captions)).to(self.device) if self.texts and captions else None
         return Case.of(catalogue, templates, further=self.look_alikes(catalogue), unseen=unseen)
 
+    def whole_case(self, catalogue: Catalogue, unseen: np.ndarray = NO_ROWS) -> Case:
+        """Also guesses for more images than the sample, while labels are few. For folds that costs too much."""
+        case = self.case(catalogue, unseen)
+        is_few = len(case.rows) <= MOST_LABELS_TO_SEARCH_FROM * case.classes
+        return case._replace(further=np.union1d(case.further, self._beyond_the_sample)) if is_few else case
+
     def fit(self, catalogue: Catalogue, calibration: Calibration | None = None) -> Head:
-        [head] = self.learner.fit([self.case(catalogue)])
+        [head] = self.learner.fit([self.whole_case(catalogue)])
         if catalogue.only_named and not self.texts:
             raise ActuneError(needs_names(catalogue.only_named[0]))
         head.get_parameter("fc.bias").nan_to_num_(neginf=NEVER)
@@ -141,7 +148,7 @@ class Fitter:
         self, catalogue: Catalogue, rows: np.ndarray, name: str = DEFAULT, unseen: np.ndarray = NO_ROWS
     ) -> np.ndarray:
         """Gives the logits of a variant or the PROBE, for even classes. A class that it cannot learn gets -inf."""
-        return self.logits_of_each([(self.case(catalogue, unseen), rows)], name)[0]
+        return self.logits_of_each([(self.whole_case(catalogue, unseen), rows)], name)[0]
 
     def logits_of_each(self, questions: list[tuple[Case, np.ndarray]], name: str) -> list[np.ndarray]:
         """Gives the `logits` of several cases, each for its own rows."""
@@ -188,6 +195,11 @@ class Fitter:
         elif case.has_labels.sum() > 1:
             logits[:, case.has_labels] = np.log(_regression(labelled, case.truth).predict_proba(asked).clip(min=1e-30))
         return logits
+
+    @cached_property
+    def _beyond_the_sample(self) -> np.ndarray:
+        others = self.likeness.others
+        return others[np.argsort(key_numbers(self.target.features.keys[others]), kind="stable")[:GUESSED_BEYOND]]
 
     @cached_property
     def _components(self) -> Components:

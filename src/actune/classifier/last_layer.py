@@ -17,10 +17,11 @@ LABEL_WEIGHT = 5  # against a guess
 # The factor of the branches' logits in a guess: alone, beside good names, and if they have seen no real label.
 SHARPENING, BESIDE_NAMES, OF_STAND_INS = 2.0, 0.7, 0.3
 # A class with few images drifts in further rounds, so it takes so many guesses of each class to allow one.
-GUESSES_FOR_A_ROUND, MOST_ROUNDS, SETTLED = 20, 10, 0.003
+GUESSES_FOR_A_ROUND, MOST_ROUNDS, SETTLED = 20, 20, 0.003
 RESHARPENING = 1.5  # in those rounds. Good names sharpen the guesses enough
 LEAST_MASS = 0.2  # against the mean, of a class that has no labels
 NAMES_KEPT = 0.8  # the weight of the names beside this layer, which has already learnt from their guesses
+LABELS_TO_HALVE, LEAST_KEPT = 5, 0.5  # labels of each class that halve that weight, and the least that they leave
 # With several classes an image:
 RIDGE_OF_SEVERAL = 5
 MOST_PLACED = 4000  # labels that the logits are placed by
@@ -71,13 +72,14 @@ def for_one_class(case: Case, evidence: Evidence) -> Layer:
     roots, is_few = (guesses @ evening(guesses))[:, None].sqrt(), len(embedded) + len(case.rows) <= len(evidence.weight)
     inputs = F.pad(embedded, (0, 1), value=1).mul_(roots)
     solve = ridge_solver(inputs, labelled(LABEL_WEIGHT * evening(guesses)), is_few)
+    kept = NAMES_KEPT * max(LEAST_KEPT, 1 / (1 + len(case.rows) / classes / LABELS_TO_HALVE))
     sharpening = RESHARPENING + evidence.weight_of_names * (1 - RESHARPENING)
     for _ in range(np.clip(round(len(embedded) / classes / GUESSES_FOR_A_ROUND), 1, MOST_ROUNDS)):
         solution = LOGIT_SCALE * solve(roots * (F.normalize(guesses * evening(guesses), p=1) - 1 / classes))
-        before, guesses = guesses, (sharpening * (inputs @ solution / roots + NAMES_KEPT * names)).softmax(1)
+        before, guesses = guesses, (sharpening * (inputs @ solution / roots + kept * names)).softmax(1)
         if (guesses - before).abs().sum() <= SETTLED * len(guesses):
             break
-    return Layer(solution[:-1], solution[-1], torch.full_like(evidence.bias, NAMES_KEPT))
+    return Layer(solution[:-1], solution[-1], torch.full_like(evidence.bias, kept))
 
 
 def _with_names(logits: Tensor, names: Tensor, learnt: Tensor) -> Tensor:

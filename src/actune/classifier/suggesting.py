@@ -14,7 +14,7 @@ from torch import Tensor
 from actune.classifier.calibration import USUAL_SCALE, USUAL_THRESHOLD
 from actune.classifier.cases import NO_ROWS
 from actune.classifier.findings import Suggestions
-from actune.classifier.fitter import Fitter
+from actune.classifier.fitter import DEFAULT, Fitter
 from actune.data.catalogue import Catalogue
 from actune.data.features import runs
 from actune.data.imageset import UNLABELLED
@@ -65,7 +65,7 @@ class Suggester:
         guesses = np.full((len(labels), len(self.catalogue.classes)) if several else len(labels), UNLABELLED, np.int16)
         if self.fitter.can_guess(self.catalogue):
             guessed = np.concatenate([rows, skipped])
-            logits = self.fitter.logits(self.catalogue, guessed)
+            [logits] = self.fitter.logits_of_each([(self.fitter.case(self.catalogue), guessed)], DEFAULT)
             guesses[guessed] = expit(logits) >= USUAL_THRESHOLD if several else logits.argmax(1)
             doubts = 1 - _margins(logits[: len(rows)], several)
         picked = self._pick(rows, doubts, np.concatenate([self.catalogue.labelled, skipped]), count)

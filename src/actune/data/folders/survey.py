@@ -235,6 +235,7 @@ def _check_several(survey: Survey, root: str) -> None:
     sizes = Counter(min(2, len(classes_in(entry.label))) for entry in survey.entries if entry.label is not None)
     survey.notes.append(
         f"An image may have any number of classes: {sizes[2]:,} have several, and {sizes[0]:,} are known to have none."
+        " If that is a mistake, `several_labels: false` names the rows."
     )
     for fault in filter(None, map(why_not_one_of_several, survey.classes)):
         survey.add(root, fault, stops_training=True)

@@ -82,6 +82,7 @@ def find_label_columns(
         one_hot = LabelColumns(binary, [cell_at(header, i) for i in binary])
         # Otherwise, if nothing else could hold labels, its images have several classes.
         if settings.several_labels or _is_mostly_one_hot(table, binary) or (binary == others and not known):
+            _point_out_gaps(table, binary, doubt)
             return one_hot
         why = "Several columns hold 0 and 1, but a row does not have exactly one 1. If each is a class, set "
         raise _cannot_tell(table, others, f"{why}`several_labels` to true. ")
@@ -135,6 +136,17 @@ def _is_mostly_one_hot(table: Structure, columns: list[int]) -> bool:
         rows += any(cells)
         exact += len(list(filter(HOT.fullmatch, cells))) == 1
     return exact > MOSTLY * rows
+
+
+def _point_out_gaps(table: Structure, columns: list[int], doubt: Callable[[str], None]) -> None:
+    """In a table that writes its zeros, an empty cell beside filled ones may mean that nobody knows."""
+    rows = ((number, [cell_at(row, column) for column in columns]) for number, row in table.body())
+    gaps, has_zeros = list[int](), False
+    for number, cells in rows:
+        has_zeros = has_zeros or any(cell and not HOT.fullmatch(cell) for cell in cells)
+        gaps += [number] if any(cells) and not all(cells) else []
+    if gaps and has_zeros:
+        doubt(f"{len(gaps):,} rows, such as row {gaps[0]}, leave a class's cell empty. That is read as 0")
 
 
 def _cannot_tell(table: Structure, columns: list[int], why: str = "") -> BadTable:
