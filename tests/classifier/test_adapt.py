@@ -15,8 +15,10 @@ from worlds import World
 
 
 @pytest.mark.parametrize("shots", [1, 2, 5])
-def test_act_sees_through_what_the_views_change_even_with_one_label_a_class(shots):
+def test_act_sees_through_what_the_views_change_even_with_one_label_a_class(shots, monkeypatch):
     world = World([100] * 4)
+    assert world.score(world.labels(shots)) > 90
+    monkeypatch.setattr("actune.classifier.last_layer.MOST_ROUNDS", 1)  # further ones would hide each paper's share
     scores = {name: world.score(world.labels(shots), name) for name in [*world.fitter.variants, PROBE]}
     assert scores[DEFAULT] > 90 and scores["act_templates"] > scores[PROBE]
     assert min(scores["no_consistency"], scores["no_act"]) > scores["neither"] > scores[PROBE]  # each paper's share
@@ -54,6 +56,13 @@ def test_a_class_that_the_sample_misses_is_learnt_from_all_images():
     assert (world.truth[world.fitter.target.sample] == 2).sum() <= 3
     assert (world.truth[world.fitter.look_alikes(world.labelled(labels))] == 2).sum() >= 20
     assert world.score(labels) > 97
+
+
+def test_further_rounds_of_guesses_correct_a_poor_start(monkeypatch):
+    world = World([200] * 4, signal=0.8, nuisance=0.3, beta=0)
+    with_rounds = world.score(labels := world.labels(1))
+    monkeypatch.setattr("actune.classifier.last_layer.MOST_ROUNDS", 1)
+    assert with_rounds > world.score(labels) + 3
 
 
 def test_the_closed_form_is_the_gradient_of_ubgeans_two_terms():

@@ -196,7 +196,9 @@ def test_the_page_guesses_by_name_finds_a_phrase_and_takes_several_classes(tmp_p
         expect(tab.locator("#several")).to_be_disabled()
         expect(tab.locator("#progress")).to_have_text("3 of 60 images have a label.")
     monkeypatch.chdir(root)
-    assert actune.Classifier.load(build("export/images")).predict([picture(100, tint=2)]) == [["blue"]]
+    model = actune.Classifier.load(build("export/images"))
+    blue, green = model.predict([picture(100, tint=2), picture(101, tint=1)])
+    assert "blue" in blue and "green" not in blue and "blue" not in green and len(model.thresholds_) == 3
 
 
 def test_a_workspace_without_own_images_says_so(configure):

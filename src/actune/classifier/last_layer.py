@@ -18,6 +18,7 @@ LABEL_WEIGHT = 5  # against a guess
 SHARPENING, BESIDE_NAMES, OF_STAND_INS = 2.0, 0.7, 0.3
 # A class with few images drifts in further rounds, so it takes so many guesses of each class to allow one.
 GUESSES_FOR_A_ROUND, MOST_ROUNDS, SETTLED = 20, 20, 0.003
+RARE = 0.3  # of the mean class. A smaller one keeps its first guesses, since it would draw in more with each round
 RESHARPENING = 1.5  # in those rounds. Good names sharpen the guesses enough
 LEAST_MASS = 0.2  # against the mean, of a class that has no labels
 NAMES_KEPT = 0.8  # the weight of the names beside this layer, which has already learnt from their guesses
@@ -74,9 +75,14 @@ def for_one_class(case: Case, evidence: Evidence) -> Layer:
     solve = ridge_solver(inputs, labelled(LABEL_WEIGHT * evening(guesses)), is_few)
     kept = NAMES_KEPT * max(LEAST_KEPT, 1 / (1 + len(case.rows) / classes / LABELS_TO_HALVE))
     sharpening = RESHARPENING + evidence.weight_of_names * (1 - RESHARPENING)
+    is_common = evening(guesses) < 1 / RARE
     for _ in range(np.clip(round(len(embedded) / classes / GUESSES_FOR_A_ROUND), 1, MOST_ROUNDS)):
         solution = LOGIT_SCALE * solve(roots * (F.normalize(guesses * evening(guesses), p=1) - 1 / classes))
-        before, guesses = guesses, (sharpening * (inputs @ solution / roots + kept * names)).softmax(1)
+        logits = (sharpening * (inputs @ solution / roots + kept * names)).masked_fill(~is_common, -torch.inf)
+        before, guesses = (
+            guesses,
+            torch.where(is_common, logits.softmax(1) * (guesses * is_common).sum(1, True), guesses),
+        )
         if (guesses - before).abs().sum() <= SETTLED * len(guesses):
             break
     return Layer(solution[:-1], solution[-1], torch.full_like(evidence.bias, kept))
