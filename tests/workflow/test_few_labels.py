@@ -12,7 +12,7 @@ import pytest
 from safetensors.torch import load_file
 
 import actune
-from actune.classifier.fitter import PROBE, VARIANTS
+from actune.classifier.fitter import NO_NAMES, PROBE, VARIANTS
 from actune.data.features import open_stores
 from actune.data.folders import pictures
 from actune.errors import ActuneError
@@ -85,7 +85,7 @@ def test_both_engines_run_it_with_two_backbones_two_tables_and_tuning(tmp_path):
     printed = command(root, *SNAKEMAKE)
     assert "0 passes" in printed and re.search(r"tune +\d+\.\d \(", printed)
     rows = pd.read_csv(root / "results/images/tables/results.csv")
-    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "tuned"}
+    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "tuned"} - {NO_NAMES}
     before = run_ids(root)
     command(root, *DVC)
     assert not recomputed(root, before)
@@ -249,7 +249,7 @@ def test_a_public_dataset_learns_from_another_and_gets_rows_for_few_labels(confi
         configure(start)
         edit_params(tmp_path, {"adapt.fashion-mini.source": source})
         rows = pd.read_csv(build() / "results.csv").query("dataset == 'fashion-mini' and metric == 'top1'")
-        assert set(rows["source"]) == {source} and len(rows) == 4 * (len(VARIANTS) + 1)
+        assert set(rows["source"]) == {source} and len(rows) == 4 * len({*VARIANTS, PROBE} - {NO_NAMES})
         scores[source] = rows.groupby("protocol")["value"].mean()
     assert scores["own"][PROBE] == scores["fashion-mini"][PROBE] and not scores["own"].equals(scores["fashion-mini"])
     assert "fashion-mini, 2 a class" in Path("results/smoke/tables/adapted.md").read_text()

@@ -83,7 +83,7 @@ def test_a_finetuned_winner_loads_into_torchvision_and_timm(small_contest, finet
 def test_a_finetuned_winner_is_refitted_on_all_labels(small_contest, finetuned_wins, monkeypatch):
     small_contest(Path("labels.csv"))
     edit_params(Path(), {"methods": ["act"]})
-    monkeypatch.setattr("actune.classifier.contest.fit_scale", lambda *_: 1.0)
+    monkeypatch.setattr("actune.classifier.fit.fit_scale", lambda *_: 1.0)
     weights = {}
     for refit in ("never", "auto"):
         edit_params(Path(), {"select.refit": refit})
