@@ -89,7 +89,8 @@ def principal_components(features: Features, rows: np.ndarray, device: torch.dev
     for_names = [store.for_names for store in features.stores for _ in store.parts]
     needed: list[Depths] = ["image-text" if all(for_names) else "all"]  # the first is for `whitening`
     for depths in dict.fromkeys([*needed, *(branch.depths for branch in branches)]):
-        chosen = [scale * _reads(depths, *each) for scale, *each in zip(scales, features.parts, for_names, strict=True)]
+        parts = zip(scales, features.parts, for_names, strict=True)
+        chosen = [scale * _reads(depths, part, is_for_names) for scale, part, is_for_names in parts]
         columns = torch.tensor(chosen).repeat_interleave(torch.tensor(widths)).to(device)
         views = 1 + len(KINDS) if features.is_viewed and depths in ("all", "last") else 1
         reduced[depths] = _reduce(stream, mean, columns, views, len(rows))
