@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
-from sklearn.metrics import confusion_matrix
 
 
 class Interval(NamedTuple):
@@ -22,10 +21,6 @@ class ClassScore(NamedTuple):
     count: int  # type: ignore[assignment]  # the public name, though tuples have such a method
     recall: float | None
     precision: float | None
-
-    @classmethod
-    def of(cls, right: int, actual: int, chosen: int) -> "ClassScore":
-        return cls(actual, 100 * right / actual if actual else None, 100 * right / chosen if chosen else None)
 
 
 def even_weights(labels: np.ndarray) -> np.ndarray:
@@ -73,11 +68,13 @@ def balanced_gain(correct: np.ndarray, other: np.ndarray, labels: np.ndarray, gr
     return Interval(100 * gain, 100 * max(-1, gain - half), 100 * min(1, gain + half))
 
 
-def by_class(truth: np.ndarray, predicted: np.ndarray, classes: int) -> list[ClassScore]:
-    """Gives each class's scores in percent, or None where there is nothing to divide by."""
-    confusion = confusion_matrix(truth, predicted, labels=range(classes))
-    counts = zip(confusion.diagonal().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True)
-    return [ClassScore.of(*row) for row in counts]
+def by_class(truth: np.ndarray, predicted: np.ndarray) -> list[ClassScore]:
+    """Gives each class's scores in percent, or None where there is nothing to divide by. Both are (images, classes)."""
+    counts = zip(*(each.sum(0).tolist() for each in (truth & predicted, truth, predicted)), strict=True)
+    return [
+        ClassScore(actual, 100 * right / actual if actual else None, 100 * right / chosen if chosen else None)
+        for right, actual, chosen in counts
+    ]
 
 
 def sums_by_group(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from actune.classifier.balanced import (
     balanced_interval,
     by_class,
 )
-from actune.classifier.precision import by_own_class, f1_credits, precision_credits
+from actune.classifier.precision import f1_credits, precision_credits
 from actune.models.decisions import decide
 
 FEWEST_IMAGES = 6
@@ -147,8 +147,9 @@ class HeldOutPredictions:
         """Counts each image once, however many repeats there are."""
         repeats, _, classes = self.probabilities.shape
         truth, predicted = np.concatenate([self.truth] * repeats), np.concatenate(self.predicted)
-        scores = by_own_class(truth, predicted) if self.several else by_class(truth, predicted, classes)
-        return [each._replace(count=each.count // repeats) for each in scores]
+        if not self.several:
+            truth, predicted = (each[:, None] == np.arange(classes) for each in (truth, predicted))
+        return [each._replace(count=each.count // repeats) for each in by_class(truth, predicted)]
 
     def by_class_score(self) -> list[float | None]:
         """Gives each class's part of the score: its recall, or its average precision."""

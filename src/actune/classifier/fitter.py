@@ -121,9 +121,9 @@ class Fitter:
         return case._replace(further=np.union1d(case.further, self._beyond_the_sample)) if is_few else case
 
     def fit(self, catalogue: Catalogue, calibration: Calibration | None = None) -> Head:
-        [head] = self.learner.fit([self.whole_case(catalogue)])
         if catalogue.only_named and not self.texts:
             raise ActuneError(needs_names(catalogue.only_named[0]))
+        [head] = self.learner.fit([self.whole_case(catalogue)])
         head.get_parameter("fc.bias").nan_to_num_(neginf=NEVER)
         calibration = calibration or Calibration(1, self.log_shares(catalogue))
         head.classes, head.thresholds = catalogue.classes, calibration.thresholds

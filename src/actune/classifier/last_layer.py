@@ -70,12 +70,13 @@ def for_one_class(case: Case, evidence: Evidence) -> Layer:
             roots, inputs = weights[truth, None].sqrt(), F.pad(evidence.embed(case.rows[run]), (0, 1), value=1)
             yield inputs.mul_(roots), roots * (F.one_hot(truth, classes) - 1 / classes)
 
-    roots, is_few = (guesses @ evening(guesses))[:, None].sqrt(), len(embedded) + len(case.rows) <= len(evidence.weight)
+    first_evening = evening(guesses)
+    roots, is_few = (guesses @ first_evening)[:, None].sqrt(), len(embedded) + len(case.rows) <= len(evidence.weight)
     inputs = F.pad(embedded, (0, 1), value=1).mul_(roots)
-    solve = ridge_solver(inputs, labelled(LABEL_WEIGHT * evening(guesses)), is_few)
+    solve = ridge_solver(inputs, labelled(LABEL_WEIGHT * first_evening), is_few)
     kept = NAMES_KEPT * max(LEAST_KEPT, 1 / (1 + len(case.rows) / classes / LABELS_TO_HALVE))
     sharpening = RESHARPENING + evidence.weight_of_names * (1 - RESHARPENING)
-    is_common = evening(guesses) < 1 / RARE
+    is_common = first_evening < 1 / RARE
     for _ in range(np.clip(round(len(embedded) / classes / GUESSES_FOR_A_ROUND), 1, MOST_ROUNDS)):
         solution = LOGIT_SCALE * solve(roots * (F.normalize(guesses * evening(guesses), p=1) - 1 / classes))
         logits = (sharpening * (inputs @ solution / roots + kept * names)).masked_fill(~is_common, -torch.inf)

@@ -73,7 +73,7 @@ def _pulls(logits: Tensor) -> Tensor:
 def _explained(case: Case, logits: Tensor) -> float:
     """Gives 1 if the names are sure of every label, and 0 or less if they do no better than guessing."""
     truth, counts = torch.from_numpy(case.truth), np.where(case.picked, WEIGHT_OF_PICKED, 1)
-    faith = IMAGES_OF_GOOD_FAITH if len(case.named) or not len(counts) else 0
+    faith = IMAGES_OF_GOOD_FAITH if len(case.named) else 0
     if not len(counts):
         return EXPECTED
     softened = logits * torch.tensor(SOFTENINGS)[:, None, None]

@@ -7,8 +7,6 @@ credit for each pair of an image and one of its classes, and the same intervals 
 import numpy as np
 from scipy.stats import rankdata
 
-from actune.classifier.balanced import ClassScore
-
 
 def precision_credits(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Gives the precision among the images that score at least as high for the class, in the order of `truth.nonzero`.
@@ -25,12 +23,6 @@ def f1_credits(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     counts = truth.sum(0)
     credits: np.ndarray = (2 * predicted * counts / (counts + predicted.sum(1, keepdims=True)).clip(min=1))[:, truth]
     return credits
-
-
-def by_own_class(truth: np.ndarray, predicted: np.ndarray) -> list[ClassScore]:
-    """Does what `by_class` does, for bool (images, classes)."""
-    counts = zip(*(each.sum(0).tolist() for each in (truth & predicted, truth, predicted)), strict=True)
-    return [ClassScore.of(*row) for row in counts]
 
 
 def best_thresholds(probabilities: np.ndarray) -> np.ndarray:
