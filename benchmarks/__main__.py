@@ -12,6 +12,8 @@ MODULES = {
     "names": "few_labels.names",
     "several-labels": "few_labels.several",
     "intervals": "few_labels.intervals",
+    "looks": "few_labels.looks",
+    "unusual": "few_labels.unusual",
     "usb": "few_labels.usb",
     "names-time": "few_labels.names_time",
     "rare-class": "few_labels.rare",

@@ -129,4 +129,4 @@ def unlabelled(images):
 
 def features_of(catalogue, backbone):
     encode(catalogue, stores := [new_store(backbone)], EXACT, CPU)
-    return Features(stores, catalogue.keys)
+    return Features(stores, catalogue)

@@ -121,7 +121,7 @@ def figures(folder):
     for file in sorted(folder.glob("*.npy")):
         found[file.name] = summary(np.load(file))
     if (folder / "features.json").exists():
-        features = Features(open_stores(folder), open_catalogue(Path("data/prepared", folder.name)).keys)
+        features = Features(open_stores(folder), open_catalogue(Path("data/prepared", folder.name)))
         found["features"] = summary(features.with_views(np.arange(len(features))))
     if (folder / "model.json").exists() and "backbones" in json.loads((folder / "model.json").read_text()):
         # Rounding may turn their weights, which are eigenvectors, and flip a score on so few images.

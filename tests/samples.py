@@ -68,3 +68,33 @@ def striped(seed, tints):
     """A picture with a stripe of each of the `tints`, or a grey one."""
     stripes = [np.asarray(picture(seed, (48 // len(tints), 48), tint)) for tint in tints]
     return Image.fromarray(np.hstack(stripes)) if tints else picture(seed, (48, 48)).convert("L").convert("RGB")
+
+
+def ellipse(seed, proportion):
+    """A tight crop, so that every proportion gives the same square but for noise."""
+    generator = np.random.default_rng(seed)
+    height = int(generator.integers(20, 40))
+    down, across = np.meshgrid(np.linspace(-1, 1, 16), np.linspace(-1, 1, 16), indexing="ij")
+    pixels = (180 * (down**2 + across**2 < 1))[..., None] + generator.integers(0, 60, (16, 16, 3))
+    return Image.fromarray(pixels.astype(np.uint8)).resize(
+        (round(proportion * height), height), Image.Resampling.NEAREST
+    )
+
+
+def wedge(seed, points_left):
+    """A bright wedge on a random ground. The two kinds mirror each other."""
+    down, across = np.meshgrid(np.linspace(-1, 1, 32), np.linspace(-1, 1, 32), indexing="ij")
+    is_inside = (abs(down) < (across + 0.7) / 2) & (across < 0.7)
+    pixels = np.asarray(picture(seed, (32, 32))) * 0.7 + 75 * is_inside[..., None]
+    return Image.fromarray(pixels.astype(np.uint8)[:, :: 1 if points_left else -1])
+
+
+def plate(seed, flawed):
+    """A grey plate of some size and brightness, perhaps with one small red flaw. Also gives the flaw's place."""
+    generator = np.random.default_rng(seed)
+    height, width = generator.integers(28, 34), generator.integers(28, 60)
+    pixels = generator.integers(90, 150) + generator.integers(0, 12, (height, width, 1)) + np.zeros(3, int)
+    row, column = generator.integers(4, height - 4), generator.integers(4, width - 4)
+    if flawed:
+        pixels[row - 1 : row + 2, column - 1 : column + 2] += (70, -50, -50)
+    return Image.fromarray(pixels.astype(np.uint8)), (row, column)

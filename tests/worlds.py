@@ -49,7 +49,7 @@ class World:
         store.add("views", keys, values[1:].swapaxes(0, 1))
         splits = np.repeat(["train", "test"], [len(train), TESTED])
         self.catalogue = Catalogue(About(self.classes, 0, 0), keys, self.truth, splits, np.zeros(len(keys), bool))
-        self.features = Features([store], keys)
+        self.features = Features([store], self.catalogue)
         target = Unlabelled.of(self.catalogue, self.features, self.train, sample)
         self.fitter = Fitter(target, HeadSettings(**head), torch.device("cpu"))
 
@@ -62,7 +62,7 @@ class World:
         store.add("clean", self.catalogue.keys, normalize(values).astype(np.float16))
         Texts(store, lambda _: normalize(directions)).keep([as_caption(name) for name in [*names, NO_NAME]])
         stores = [*self.features.stores, replace(store, for_names=True, viewed=False)]
-        target = self.fitter.target._replace(features=Features(stores, self.catalogue.keys))
+        target = self.fitter.target._replace(features=Features(stores, self.catalogue))
         self.classes, self.fitter = list(names), Fitter(target, self.fitter.settings, self.fitter.device)
         return self
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,13 +13,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from actune.atomic import replacing
+from actune.atomic import replacing, sha256_of
 from actune.classifier.encode import encode, stores_for
 from actune.classifier.fitter import Fitter, Unlabelled
 from actune.classifier.settings import DEFAULT_BACKBONES, FeatureSettings, HeadSettings
 from actune.classifier.trial import choose_stores
-from actune.data.catalogue import Catalogue
-from actune.data.decode import read_square
+from actune.data.catalogue import Catalogue, Originals
+from actune.data.decode import decode, read_square, stated_size, to_own_size
 from actune.data.features import Features, Store
 from actune.data.folders.finding import find_images
 from actune.data.folders.pictures import side_that_loses_nothing
@@ -82,16 +83,19 @@ class Dataset:
         target = Unlabelled.of(self.catalogue, features or self.features, rows, FeatureSettings().view_images)
         return Fitter(target, HeadSettings(), device())
 
-    def default_for(self, catalogue: Catalogue) -> Fitter:
-        """Gives the fitter of a run with these labels and names, whose trial chooses the backbones."""
+    def default_for(self, catalogue: Catalogue, unlabelled: np.ndarray | None = None) -> Fitter:
+        """Gives the fitter of a run with these labels and names, whose trial chooses the backbones and looks."""
         stores = choose_stores(catalogue, *kept_stores(tuple(self.backbones)), FeatureSettings(), device()).stores
-        if (key := str(stores)) not in self._fitters:
+        if (key := str([stores, None if unlabelled is None else unlabelled.tolist()])) not in self._fitters:
             encode(catalogue, stores, FeatureSettings(), device())
-            self._fitters[key] = self.fitter(features=Features(stores, catalogue.keys))
+            self._fitters[key] = self.fitter(unlabelled, Features(stores, catalogue))
         return self._fitters[key]
 
     def labelled(self, labels: np.ndarray) -> Catalogue:
         return self.catalogue.relabelled(labels, self.classes)
+
+    def picture(self, row: int) -> np.ndarray:
+        return to_own_size(decode(self.files[row]).rgb())
 
     def accuracy(self, predicted: np.ndarray) -> float:
         return 100 * float((predicted == self.truth[self.test]).mean())
@@ -106,6 +110,9 @@ class Dataset:
         splits = np.repeat(["train", "test"], [len(self.train), len(self.test)])
         squares = np.stack([read_square(file, side) for file in self.files])
         catalogue = Catalogue.of(squares, self.truth, self.classes, splits=splits)
+        sizes, contents = list(map(stated_size, self.files)), map(sha256_of, self.files)
+        originals = Originals.of(self.picture, sizes, contents, catalogue.keys, list(map(str, self.files)))
+        catalogue = replace(catalogue, originals=originals)
         if self.truth.ndim == 1:
             return catalogue
         members = {row: np.array(self.classes)[marks] for row, marks in enumerate(self.truth)}
@@ -118,7 +125,7 @@ class Dataset:
 
 def encoded(catalogue: Catalogue, backbones: list[BackboneSettings] = WITHOUT_NAMES) -> Features:
     encode(catalogue, stores := kept_stores(tuple(backbones))[0], FeatureSettings(), device())
-    return Features(stores, catalogue.keys)
+    return Features(stores, catalogue)
 
 
 @cache

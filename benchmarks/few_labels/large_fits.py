@@ -45,7 +45,7 @@ def write_features(catalogue: Catalogue, store: Store) -> None:
 def timed_fit(case: tuple[int, int, int], store: Store) -> list[str]:
     tune_process(CORES)
     catalogue, started = made_up(*case), time.perf_counter()
-    fitted = fit(catalogue, Features([store], catalogue.keys), OnBackbones(), torch.device("cpu"))
+    fitted = fit(catalogue, Features([store], catalogue), OnBackbones(), torch.device("cpu"))
     assert fitted.head.novelty and fitted.findings.estimate and list(fitted.scores())
     return [f"{time.perf_counter() - started:.0f}", f"{peak_gigabytes():.1f}"]
 

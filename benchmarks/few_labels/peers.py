@@ -3,6 +3,7 @@
 import numpy as np
 import timm
 import torch
+from PIL import Image
 from sklearn.preprocessing import normalize
 from sklearn.semi_supervised import LabelSpreading
 from torch.nn import functional as F
@@ -14,12 +15,19 @@ from benchmarks.few_labels.datasets import Dataset, device, remembered
 from benchmarks.figures import Table
 
 RESNET = "resnet18.a1_in1k"
-BATCH = 32
+BATCH, HOG_SIZE = 32, 40
 RESNET_SIZE, EPOCHS, FEWEST_STEPS = 96, 10, 30
 
 
 def script_features(dataset: Dataset) -> np.ndarray:
     return remembered([script.DINO, dataset.digest], lambda: script.embed(dataset.files))
+
+
+def hog_features(dataset: Dataset) -> np.ndarray:
+    from skimage.feature import hog  # of the extra `peers`
+
+    greys = (Image.open(file).convert("L").resize((HOG_SIZE, HOG_SIZE)) for file in dataset.files)
+    return np.stack([hog(np.asarray(grey), 9, (5, 5), (2, 2)) for grey in greys])
 
 
 def label_spreading(features: np.ndarray, labels: np.ndarray, train: np.ndarray, asked: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def run(setup: Setup) -> Table:
 
     began = time.perf_counter()
     encode(catalogue, stores, FeatureSettings(), device)
-    encoded, features = time.perf_counter(), Features(stores, catalogue.keys)
+    encoded, features = time.perf_counter(), Features(stores, catalogue)
     fitted = fit(catalogue, features, OnBackbones(), device)
     predicted = fitted.fitter.apply(fitted.head, catalogue.rows("test")).argmax(1).numpy()
     rows = [

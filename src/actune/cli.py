@@ -165,7 +165,7 @@ def predict(
     model: Path,
     paths: list[Path],
     out: Annotated[Path, typer.Option(help="A .csv file.")],
-    details: Annotated[bool, typer.Option("--details", help="Add `novel`, and each class's probability.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Add each class's probability, and novelty.")] = False,
 ) -> None:
     """Classify images: files, or all those in folders."""
     _apply_model(model, paths, out, classify=True, details=details)
@@ -177,6 +177,16 @@ def embed(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help
     _apply_model(model, paths, out, classify=False)
 
 
+@app.command()
+def explain(model: Path, paths: list[Path], out: Annotated[Path, typer.Option(help="A folder.")]) -> None:
+    """Show where the model looked in each image, and the labelled images that are most like it."""
+    from actune.serving.explanations import INDEX, write_explanations
+    from actune.workflow.planning.params import load_workspaces_plugins
+
+    load_workspaces_plugins()
+    _say_written(*write_explanations(model, paths, out), out / INDEX)
+
+
 def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool, details: bool = False) -> None:
     from actune.serving.outputs import write_outputs
     from actune.workflow.planning.params import load_workspaces_plugins
@@ -184,7 +194,10 @@ def _apply_model(model: Path, paths: list[Path], out: Path, classify: bool, deta
 
     check_replaceable(out, model, paths)
     load_workspaces_plugins()
-    written, unreadable = write_outputs(model, paths, out, classify, details)
+    _say_written(*write_outputs(model, paths, out, classify, details), out)
+
+
+def _say_written(written: int, unreadable: int, out: Path) -> None:
     print(f"Wrote {written} images to {out}." + (f" Unreadable and left out: {unreadable}." if unreadable else ""))
     raise typer.Exit(1 if unreadable else 0)
 

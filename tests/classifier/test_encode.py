@@ -29,7 +29,7 @@ def test_new_images_cost_only_their_own_encoding_and_old_shards_stay(tiny):
     assert encode(unlabelled(IMAGES[:20]), [store], EXACT, CPU) == 20 * PASSES
     before, shuffled = contents(store), unlabelled(IMAGES[order])
     assert encode(shuffled, [store], EXACT, CPU) == 10 * PASSES and before.items() < contents(store).items()
-    grown = Features([store], shuffled.keys).with_views(np.arange(30))
+    grown = Features([store], shuffled).with_views(np.arange(30))
     np.testing.assert_allclose(grown, features_of(ALL, tiny).with_views(order), atol=5e-3)
 
 
@@ -44,7 +44,7 @@ def test_every_labelled_image_gets_views(tiny):
     rows, labels = np.setdiff1d(np.arange(30), ALL.sample(8))[:5], ALL.labels.copy()
     labels[rows] = 0
     assert encode(ALL.relabelled(labels, ["a"]), [store], FEW, CPU) == 5 * (PASSES - 1)
-    assert set(np.flatnonzero(Features([store], ALL.keys).has_views)) == {*rows, *ALL.sample(8)}
+    assert set(np.flatnonzero(Features([store], ALL).has_views)) == {*rows, *ALL.sample(8)}
 
 
 def test_shards_in_any_order_give_the_files_of_one_job(tiny):

@@ -62,7 +62,7 @@ def test_forty_patients_with_arbitrary_labels_score_as_chance_does(monkeypatch):
 
 def test_distinct_images_of_a_tight_class_are_no_near_duplicates():
     world = World([30] * 8, signal=3)
-    assert len(np.unique(world.fitter.near_duplicates(world.catalogue.only(world.train))[world.train])) > 230
+    assert len(np.unique(world.fitter.groups(world.catalogue.only(world.train))[world.train])) > 230
 
 
 def test_labels_that_a_model_picked_are_learnt_but_never_judged():
@@ -180,7 +180,7 @@ def test_the_suggestions_end_among_many_images_that_look_the_same():
     keys = world.catalogue.keys.copy()
     keys[50:400] = keys[np.flatnonzero(~is_by_chance(keys))[0]]
     catalogue = replace(world.catalogue, keys=keys).only(NONE)
-    fit = fitting.fit(catalogue, Features(world.features.stores, keys), OnBackbones(), CPU)
+    fit = fitting.fit(catalogue, Features(world.features.stores, catalogue), OnBackbones(), CPU)
     assert len(set(fit.suggester.suggest(100).rows)) == 100
 
 

@@ -139,6 +139,12 @@ def test_a_suspect_is_corrected_beside_the_users_table_and_strangers_are_refused
         tab = open_tab(browser, address)
         tab.locator("[data-view=suspects]").click()
         expect(tab.locator("figure.current b")).to_have_text(f"{CLASSES[1]} → {CLASSES[0]}?")
+        tab.keyboard.press("w")
+        expect(tab.locator("#reasons p")).to_contain_text(f"what speaks for {CLASSES[0]}")
+        expect(tab.locator("#reasons figure b")).to_have_text([CLASSES[0]] * 3)
+        tab.keyboard.press("w")
+        random = next(card for card in requests.get(address + "api/page").json() if card["random"])
+        assert "stays fair" in requests.get(f"{address}api/why?image={random['id']}").json()["error"]
         tab.keyboard.press("g")
         assert saved(tab, root) == {rows[1][0]: CLASSES[0]} and table.read_bytes() == original
 

@@ -113,7 +113,7 @@ def test_a_stored_model_with_names_and_several_labels_and_its_page_table_open_as
     shutil.unpack_archive(REPOSITORY / "tests/fixtures/several-labels.tar.xz", tmp_path, filter="data")
     write_outputs(tmp_path / "model", [tmp_path / "photos"], tmp_path / "now.csv", classify=True, details=True)
     now, then = (pd.read_csv(tmp_path / name).drop(columns="path") for name in ("now.csv", "predictions.csv"))
-    pd.testing.assert_frame_equal(now, then, atol=1e-3)
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3)
     assert now["label"].str.contains(";").any() and actune.load(tmp_path / "model").branches.passed is not None
     labels = [classes_in(each.label) for each in read_page_table(tmp_path / "page.csv").decisions.values()]
     assert labels == [("green", "red"), (), ("[blue]",)]

@@ -15,13 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 from actune.api.images import catalogue_of
 from actune.api.parameters import check_name, nested, signature_of, with_nested
 from actune.api.saving import save_model
+from actune.classifier.explain import explain
 from actune.classifier.fit import fit
 from actune.classifier.settings import OnBackbones
 from actune.classifier.trial import encode_with_chosen
 from actune.data.class_names import plain_spelling
+from actune.data.decode import to_own_size
 from actune.data.decoding import Decoding
 from actune.data.features import Features
-from actune.data.given import as_sequence
+from actune.data.given import as_picture, as_sequence
 from actune.data.given_labels import given_labels, to_numbers
 from actune.data.settings import Bands, Interval, NamedClasses, Side
 from actune.data.several import why_not_one_of_several
@@ -29,11 +31,14 @@ from actune.devices import choose_device
 from actune.errors import ActuneError
 from actune.models.decisions import decide
 from actune.models.description import read_description
+from actune.models.labelled import NEIGHBOURS, Labelled, Neighbour
+from actune.models.model import Model
 from actune.models.store import load, save_in_one_file
 from actune.schema import as_in_yaml, validate
 from actune.serving.inference import Outputs, run_on_all
 
 FOR_IMAGES = {"images": "X", "labels": "y"}
+USUAL = "usual"  # the class of a detector whose images came without labels
 Result = TypeVar("Result")
 
 
@@ -105,16 +110,13 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         """A label is a class, a list or set of any number of classes, or None for an image without a label.
 
         The `classes` need no labels. Images of one group, such as a patient, share a fold of the estimate.
+        With one class, or with no `y` and no `classes`, it becomes a detector of images that are unlike these.
         """
         settings, images = self._checked(), as_sequence(X)
         named = {name: text or "" for name, text in (settings.classes or {}).items()}
-        labels = given_labels(
-            [None] * len(images) if y is None else y, len(images), list(self.classes) if named else []
-        )
-        if len(labels.classes) < (1 if labels.several else 2):
-            raise ActuneError(
-                f"A classifier needs labels of 2 classes, and these have {len(labels.classes)}. `classes` names more."
-            )
+        y = [None if named else USUAL] * len(images) if y is None else y
+        if not len((labels := given_labels(y, len(images), list(self.classes) if named else [])).classes):
+            raise ActuneError("No image has a class. Label some, or name the `classes`.")
         if labels.several and any(faults := [why_not_one_of_several(str(name)) for name in labels.classes]):
             raise ActuneError(next(filter(None, faults)))
         families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
@@ -122,9 +124,11 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         catalogue = catalogue_of(images, labels, named, families, settings.image_size, decoding)
         stores = encode_with_chosen(catalogue, settings, device, Path(_home_of_features().name))
         with tempfile.TemporaryDirectory() as folder:
-            fit(catalogue, Features(stores, catalogue.keys), settings, device).save(Path(folder))
+            fit(catalogue, Features(stores, catalogue), settings, device).save(Path(folder))
             self._adopt(Path(folder))
         self.classes_ = labels.classes
+        if catalogue.about.usual:
+            self.classes_ = np.array([*labels.classes.tolist(), self._model.classes[1]], object)
         return self
 
     @_with_keywords_for_images
@@ -146,6 +150,32 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         """The features that `actune embed` writes."""
         check_is_fitted(self)
         return self._apply(X).features
+
+    @_with_keywords_for_images
+    def novelty(self, X: Any) -> np.ndarray:
+        """A number for each image that is higher the stranger it is. Above 1, it counts as novel or unusual."""
+        check_is_fitted(self)
+        if self._model.novelty is None:
+            raise ActuneError("This model does not measure novelty. A classifier on backbones does.")
+        return self._apply(X).novelty[:, 0]
+
+    @_with_keywords_for_images
+    def explain(self, X: Any) -> list[np.ndarray]:
+        """A map for each image, with its proportions: the evidence for the answer, or a detector's strangeness."""
+        check_is_fitted(self)
+        model = self._placed()
+        pictures = (as_picture(image, number, model.decoding) for number, image in enumerate(as_sequence(X)))
+        return [explain(model, to_own_size(picture.rgb(model.window))).heat for picture in pictures]
+
+    @_with_keywords_for_images
+    def neighbours(self, X: Any, count: int = NEIGHBOURS) -> list[list[Neighbour]]:
+        """For each image, so many of the labelled ones that are most like it, the nearest first."""
+        check_is_fitted(self)
+        if not (labelled := getattr(self, "_labelled", None)):
+            raise ActuneError("This model has no list of labelled images. Fit it again, with labels.")
+        if count < 1:
+            raise ActuneError(f"count should be at least 1, not {count}.")
+        return [labelled.nearest(features, count) for features in self._apply(X).features]
 
     @_with_keywords_for_images
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -175,7 +205,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         return classifier
 
     def _adopt(self, folder: Path) -> None:
-        self._model = load(folder)
+        self._model, self._labelled = load(folder), Labelled.open(folder)
         with tempfile.TemporaryDirectory() as whole:
             save_in_one_file(folder, Path(whole))
             self._files = {file.name: file.read_bytes() for file in Path(whole).iterdir()}
@@ -183,7 +213,10 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         self.thresholds_ = self._model.thresholds
 
     def _apply(self, images: Any) -> Outputs:
-        return run_on_all(self._model.place(choose_device(self._checked().device)), as_sequence(images))
+        return run_on_all(self._placed(), as_sequence(images))
+
+    def _placed(self) -> Model:
+        return self._model.place(choose_device(self._checked().device))
 
     def _checked(self) -> ClassifierSettings:
         values = {name: value for name, value in self.get_params(deep=False).items() if value is not None}

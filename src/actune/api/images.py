@@ -1,15 +1,17 @@
 """From the images and labels that a notebook gives to arrays, as `prepare` makes them from a folder."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from actune.data.catalogue import About, Catalogue
-from actune.data.decode import USUAL, to_square
+from actune.data.catalogue import About, Catalogue, Originals
+from actune.data.decode import USUAL, to_own_size, to_square
 from actune.data.decoding import Decoding
 from actune.data.folders.pictures import Identity, identify
 from actune.data.given import as_picture, longest_side
@@ -23,6 +25,7 @@ from actune.progress import log
 class Squares(NamedTuple):
     images: np.ndarray  # uint8 (N, side, side, 3)
     digests: list[str]  # of their pixels before resizing
+    sizes: np.ndarray  # their widths and heights before resizing
     decoding: Decoding
 
 
@@ -49,7 +52,8 @@ def to_squares(images: Sequence[Any], side: int | None = None, decoding: Decodin
                     f"to {window.white:g}. Convert it, or choose the range with a Classifier's `intensity_window`."
                 )
             list(pool.map(read, deep))
-    return Squares(squares, [identity.digest for identity in identities], decoding)
+    digests, sizes = zip(*((identity.digest, identity.size) for identity in identities), strict=True)
+    return Squares(squares, list(digests), np.array(sizes), decoding)
 
 
 def catalogue_of(
@@ -60,7 +64,7 @@ def catalogue_of(
     side: int | None,
     decoding: Decoding,
 ) -> Catalogue:
-    """Gives each picture one row. It is unlabelled if its copies disagree."""
+    """Gives each picture one row. It is unlabelled if its copies disagree. One class makes it that of a detector."""
     squares, copies = to_squares(images, side, decoding), defaultdict(list)
     for row, picture in enumerate(squares.digests):
         copies[picture].append(row)
@@ -84,7 +88,20 @@ def catalogue_of(
     about = About(classes, squares.images.shape[1], len(images), decoding=squares.decoding, named=named or None)
     distinct = squares.images[rows] if duplicates else squares.images
     unlabelled = Catalogue.of(distinct, np.full(len(rows), UNLABELLED), classes, groups=groups, about=about)
-    return unlabelled.with_classes(agreed, classes, labels.several)
+    unlabelled = replace(unlabelled, originals=_originals(images, rows.tolist(), squares, unlabelled.keys))
+    if labels.several or len(classes) > 1:
+        return unlabelled.with_classes(agreed, classes, labels.several)
+    is_usual = np.where(np.isin(np.arange(len(rows)), list(agreed)), 1, UNLABELLED)
+    return replace(unlabelled, about=about._replace(classes=[], named=None, usual=classes[0]), is_usual=is_usual)
+
+
+def _originals(images: Sequence[Any], numbers: list[int], squares: Squares, keys: np.ndarray) -> Originals:
+    def read(row: int) -> np.ndarray:
+        picture = as_picture(images[numbers[row]], numbers[row], squares.decoding)
+        return to_own_size(picture.rgb(squares.decoding.window))
+
+    names = [os.fspath(images[at]) if isinstance(images[at], str | os.PathLike) else at for at in numbers]
+    return Originals.of(read, squares.sizes[numbers], (squares.digests[at] for at in numbers), keys, names)
 
 
 def _side_that_loses_nothing(images: Sequence[Any], decoding: Decoding) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from actune.errors import ActuneError
+from actune.models import labelled
 from actune.serving import environment
 
 
@@ -30,6 +31,8 @@ def save_model(stored: dict[str, bytes], side: int, folder: Path) -> None:
         for file in files:
             if os.path.lexists(place := folder / file.name) and not file.name.startswith(replaceable):
                 raise ActuneError(f"{place} would be replaced, and actune did not save it. Choose another folder.")
+        if labelled.FILE in replaceable:  # which would not fit a model that comes without one
+            (folder / labelled.FILE).unlink(missing_ok=True)
         for file in files:
             file.replace(folder / file.name)
 
@@ -44,6 +47,6 @@ def _earlier_model(folder: Path) -> tuple[str, ...]:
         return ()
     export = (folder / "MLmodel").read_text(errors="replace") if (folder / "MLmodel").is_file() else ""
     if "loader_module: actune" not in export:
-        return ("model.json", "model.safetensors")
+        return ("model.json", "model.safetensors", labelled.FILE)
     named = [name for name in (environment.CODE, environment.CONDA, environment.VIRTUALENV) if name in export]
-    return ("model.json", "model.safetensors", "model.onnx", "MLmodel", "requirements.txt", *named)
+    return ("model.json", "model.safetensors", labelled.FILE, "model.onnx", "MLmodel", "requirements.txt", *named)

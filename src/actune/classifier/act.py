@@ -5,6 +5,7 @@ and do harm on photographs; and a view may change the very thing that makes the 
 choice, and the labels later say how much each counts.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from actune.data.views.kinds import KINDS, TRUE_COLOURS, UPRIGHT, Kind
 from actune.papers.losses.exact_act import TINY, Directions, find_directions, squared_scales, view_covariances
 
 Depths = Literal["all", "last", "main", "image-text", "both"]  # both are the last two together
+AVERAGE = "average"  # the way to look that every backbone has
 
 
 class Branch(NamedTuple):
@@ -28,6 +30,7 @@ class Branch(NamedTuple):
     neighbour_weight: float = 1.0  # of a pair of neighbours, against a pair of views
     keeps_variance: bool = False  # ACT evens the directions out, which a good last layer is better without
     is_wide: bool = False  # of the weights in KEPT_DIRECTIONS it takes only the last, which many classes need
+    way: str = AVERAGE
 
     @property
     def views(self) -> list[int]:
@@ -47,6 +50,12 @@ BRANCHES = {
 WITHOUT_VIEWS = [BRANCHES["last layer, no views"]._replace(is_wide=True)]
 IMAGE_TEXT = WITHOUT_VIEWS[0]._replace(depths="image-text")
 BOTH = IMAGE_TEXT._replace(depths="both", prior=2)
+OF_LOOKS = [
+    Branch("all", KINDS, prior=2, ridge=0.3, way="outlines"),
+    Branch("all", KINDS, prior=1, ridge=0.3, way="grid"),
+    Branch("all", (), prior=2, ridge=30, keeps_variance=True, is_wide=True, way="detail"),
+    Branch("all", (), prior=0.5, ridge=1, keeps_variance=True, is_wide=True, way="shape"),
+]
 PRINCIPAL_COMPONENTS, ITERATIONS = 512, 2
 KEPT_DIRECTIONS = (16, 32, 64, 128, 256)
 DIM = max(KEPT_DIRECTIONS)
@@ -57,7 +66,15 @@ IMAGES_PER_NEIGHBOUR = 50  # among fewer images, the further neighbours are of o
 def branches_of(features: Features) -> list[Branch]:
     uses = {store.for_names for store in features.stores}
     usual = list(BRANCHES.values()) if features.is_viewed else WITHOUT_VIEWS
-    return [IMAGE_TEXT] if uses == {True} else [*usual, IMAGE_TEXT, BOTH] if True in uses else usual
+    looks = [
+        each if features.is_viewed else each._replace(kinds=()) for each in OF_LOOKS if each.way in _ways(features)
+    ]
+    return [IMAGE_TEXT] if uses == {True} else [*usual, *[IMAGE_TEXT, BOTH] * (True in uses), *looks]
+
+
+def _ways(features: Features) -> list[str]:
+    """Gives each part's way to look."""
+    return [way for store in features.stores for way in store.ways or [AVERAGE] * len(store.parts)]
 
 
 def _reads(depths: Depths, part: Part, for_names: bool) -> bool:
@@ -69,7 +86,9 @@ def _reads(depths: Depths, part: Part, for_names: bool) -> bool:
 class Components(NamedTuple):
     branches: list[Branch]
     mean: Tensor
-    reduced: dict[Depths, tuple[Tensor, Tensor]]  # a basis, and the images and their views in it
+    reduced: dict[
+        tuple[Depths, str], tuple[Tensor, Tensor]
+    ]  # for a way too: a basis, and the images and their views in it
 
 
 def principal_components(features: Features, rows: np.ndarray, device: torch.device) -> Components:
@@ -87,13 +106,13 @@ def principal_components(features: Features, rows: np.ndarray, device: torch.dev
     scales = (len(rows) / torch.as_tensor(lengths).clamp(min=TINY)).tolist()  # which give each part the same length
     branches, reduced = branches_of(features), {}
     for_names = [store.for_names for store in features.stores for _ in store.parts]
-    needed: list[Depths] = ["image-text" if all(for_names) else "all"]  # the first is for `whitening`
-    for depths in dict.fromkeys([*needed, *(branch.depths for branch in branches)]):
-        parts = zip(scales, features.parts, for_names, strict=True)
-        chosen = [scale * _reads(depths, part, is_for_names) for scale, part, is_for_names in parts]
+    for_whitening = IMAGE_TEXT if all(for_names) else BRANCHES["all depths"]
+    for depths, way in dict.fromkeys((branch.depths, branch.way) for branch in [for_whitening, *branches]):
+        parts = zip(scales, _ways(features), features.parts, for_names, strict=True)
+        chosen = [scale * (own == way and _reads(depths, part, named)) for scale, own, part, named in parts]
         columns = torch.tensor(chosen).repeat_interleave(torch.tensor(widths)).to(device)
         views = 1 + len(KINDS) if features.is_viewed and depths in ("all", "last") else 1
-        reduced[depths] = _reduce(stream, mean, columns, views, len(rows))
+        reduced[depths, way] = _reduce(stream, mean, columns, views, len(rows))
     return Components(branches, mean, reduced)
 
 
@@ -102,7 +121,7 @@ def fit_branches(components: Components, neighbours: int, act: bool = True) -> d
     dim = min(DIM, max(basis.shape[1] for basis, _ in components.reduced.values()))
     weight = components.mean.new_zeros(len(components.branches), dim, len(components.mean))
     for number, branch in enumerate(components.branches):
-        basis, coordinates = components.reduced[branch.depths]
+        basis, coordinates = components.reduced[branch.depths, branch.way]
         mapping = basis @ _act_map(coordinates[branch.views], branch, neighbours) if act else basis[:, :DIM]
         weight[number, : mapping.shape[1]] = mapping.T
     return {"weight": weight, "bias": -weight @ components.mean}
@@ -111,6 +130,13 @@ def fit_branches(components: Components, neighbours: int, act: bool = True) -> d
 def prior_lengths(branches: list[Branch]) -> Tensor:
     priors = torch.tensor([float(branch.prior) for branch in branches])
     return (priors / priors.sum()).sqrt()
+
+
+def shares_of_ways(branches: list[Branch], lengths: Tensor) -> dict[str, float]:
+    shares = defaultdict[str, float](float)
+    for branch, length in zip(branches, lengths.tolist(), strict=True):
+        shares[branch.way] += length**2
+    return dict(shares)
 
 
 def whitening(components: Components) -> dict[str, Tensor]:

@@ -15,6 +15,7 @@ class Case(NamedTuple):
     rows: np.ndarray  # the labelled ones
     truth: np.ndarray  # of those, as `Catalogue.truth` gives it
     picked: np.ndarray  # whether a model chose each of them
+    groups: np.ndarray  # of each of them
     classes: int
     further: np.ndarray = NO_ROWS  # rows beyond the pool, for the last layer
     unseen: np.ndarray = NO_ROWS  # rows that it must not learn from, even without their labels
@@ -24,7 +25,8 @@ class Case(NamedTuple):
     @classmethod
     def of(cls, catalogue: Catalogue, templates: Tensor | None = None, **others: np.ndarray) -> "Case":
         rows, named = catalogue.labelled, np.flatnonzero(np.isin(catalogue.classes, list(catalogue.about.named or ())))
-        labels = rows, catalogue.truth(rows), catalogue.picked[rows]
+        groups = rows if catalogue.groups is None else catalogue.groups[rows]
+        labels = rows, catalogue.truth(rows), catalogue.picked[rows], groups
         return cls(*labels, len(catalogue.classes), templates=templates, named=named, **others)
 
     @property
@@ -42,12 +44,15 @@ class Case(NamedTuple):
         if self.several and len(self.rows) <= most:
             return self
         kept = per_class_sample(strata, max(1, most // max(1, int(self.has_labels.sum()))), 0)
-        return self._replace(rows=self.rows[kept], truth=self.truth[kept], picked=self.picked[kept])
+        return self._replace(
+            rows=self.rows[kept], truth=self.truth[kept], picked=self.picked[kept], groups=self.groups[kept]
+        )
 
     def joined(self, rows: np.ndarray, truth: np.ndarray) -> "Case":
         """Adds labels that a model chose."""
         picked = np.concatenate([self.picked, np.ones(len(rows), bool)])
-        return self._replace(rows=np.append(self.rows, rows), truth=np.concatenate([self.truth, truth]), picked=picked)
+        truth, groups = np.concatenate([self.truth, truth]), np.append(self.groups, -1 - rows)
+        return self._replace(rows=np.append(self.rows, rows), truth=truth, picked=picked, groups=groups)
 
     def of_classes(self, classes: np.ndarray) -> "Case":
         """Numbers those classes anew. They must include all that have labels."""

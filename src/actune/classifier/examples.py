@@ -7,12 +7,14 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from actune.classifier.cases import Case
 from actune.classifier.last_layer import LOGIT_SCALE, as_logits
-from actune.classifier.ridge import left_out, ridge_start
+from actune.classifier.ridge import ridge_start
 
 LABELS_TO_CENTRE = 3  # of each class
 SCALES = (2, 4, 6, 8, 12, 16, 24)  # that the outputs of ridge regression may need as logits
@@ -40,16 +42,19 @@ class OneClass:
         """Gives each image's weight in UBGEAN's label term, as (classifiers, outputs, images)."""
         return (self.marks.T * self.weights / len(self.weights))[None]
 
-    def left_out_losses(self, branches: list[Tensor]) -> tuple[Tensor, Tensor] | None:
-        """Gives each branch's loss on labels that it has not seen, against guessing; and the labels of a class."""
-        labels, classes = self.marks.argmax(1), self.marks.shape[1]
-        if not (judged := self.marks.sum(0)[labels] > 1).any():
-            return None
-        labels, weights = labels[judged], self.weights[judged] / self.weights[judged].sum()
-        outputs = torch.stack([left_out(views, self.targets, self.weights)[judged] for views in branches])
-        scaled = (outputs * outputs.new_tensor(SCALES)[:, None, None, None]).log_softmax(-1)
-        losses = (-scaled[..., torch.arange(len(labels)), labels] @ weights).amin(0) / math.log(classes)
-        return losses, 1 / weights.square().sum() / classes
+    def judged(self, groups: np.ndarray) -> Tensor:
+        """Marks the images whose class is still known without their group."""
+        return _groups_with(self.marks, groups)[self.marks.argmax(1)] > 1
+
+    def labels_per_class(self, judged: Tensor) -> Tensor:
+        return self.weights[judged].sum().square() / self.weights[judged].square().sum() / self.marks.shape[1]
+
+    def losses(self, outputs: Tensor, judged: Tensor) -> Tensor:
+        """Gives the loss of each of some outputs (any, images, classes), against that of guessing."""
+        labels, weights = self.marks[judged].argmax(1), self.weights[judged] / self.weights[judged].sum()
+        scaled = ((scale * outputs[:, judged]).log_softmax(-1) for scale in SCALES)
+        losses = torch.stack([-each[:, torch.arange(len(labels)), labels] @ weights for each in scaled])
+        return losses.amin(0) / math.log(self.marks.shape[1])
 
     def start(self, views: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
         """Gives the classifiers' first weights (classifiers, dim, outputs) and their centres. `pool` has clean images.
@@ -94,15 +99,18 @@ class AnyClasses:
     def label_term(self) -> Tensor:
         return _sides(self.marks)
 
-    def left_out_losses(self, branches: list[Tensor]) -> tuple[Tensor, Tensor] | None:
-        rarer = self.marks.sum(0).minimum((1 - self.marks).sum(0))
-        if not (judged := rarer > 1).any():
-            return None
+    def judged(self, groups: np.ndarray) -> Tensor:
+        """Marks the classes that have both sides left without any one group."""
+        return _groups_with(self.marks, groups).minimum(_groups_with(1 - self.marks, groups)) > 1
+
+    def labels_per_class(self, judged: Tensor) -> Tensor:
+        return self.marks.sum(0).minimum((1 - self.marks).sum(0))[judged].mean()
+
+    def losses(self, outputs: Tensor, judged: Tensor) -> Tensor:
         weights, signs = self.label_term[judged].sum(1).T, 2 * self.marks[:, judged] - 1
-        outputs = torch.stack([left_out(views, self.targets[:, judged], self.weights) for views in branches])
-        margins = signs * (outputs - (weights * outputs).sum(1, keepdim=True))
-        losses = (weights * F.softplus(-margins * margins.new_tensor(SCALES)[:, None, None, None])).sum(2).mean(2)
-        return losses.amin(0) / math.log(2), rarer[judged].mean()
+        margins = signs * (outputs[..., judged] - (weights * outputs[..., judged]).sum(1, keepdim=True))
+        losses = torch.stack([(weights * F.softplus(-scale * margins)).sum(1).mean(1) for scale in SCALES])
+        return losses.amin(0) / math.log(2)
 
     def start(self, views: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
         """Each centre lies midway between the images that seem to have the class and those that do not."""
@@ -118,6 +126,20 @@ class AnyClasses:
 
 
 Examples = OneClass | AnyClasses
+
+
+def examples_of(case: Case, device: torch.device) -> tuple[Examples | None, Tensor]:
+    """Also tells which classes they are of: those that some labelled image has, and another lacks."""
+    truth = torch.from_numpy(case.truth).to(device)
+    marks = (truth if case.several else F.one_hot(truth, case.classes)).float()
+    learnt = (marks > 0).any(0) & (marks == 0).any(0)
+    return (AnyClasses if case.several else OneClass).of(marks[:, learnt]) if learnt.any() else None, learnt
+
+
+def _groups_with(marks: Tensor, groups: np.ndarray) -> Tensor:
+    """Counts, for each class, the groups that have it."""
+    numbers = torch.from_numpy(np.unique(groups, return_inverse=True)[1]).to(marks.device)
+    return (torch.zeros_like(marks).index_add_(0, numbers, marks) > 0).sum(0)
 
 
 def _sides(marks: Tensor) -> Tensor:

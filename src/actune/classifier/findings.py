@@ -49,6 +49,15 @@ class NamesUsed(NamedTuple):
     unlabelled: int  # classes that only their names define
 
 
+class Alarms(NamedTuple):
+    """What is known of a detector."""
+
+    rate: float  # the share of new usual images that it is expected to call unusual
+    learnt: int  # usual images
+    of_usual: np.ndarray  # the novelty of a test folder's usual images
+    of_others: np.ndarray
+
+
 @dataclass(frozen=True)
 class Validated:
     """What cross-validation on frozen features has shown."""
@@ -74,6 +83,8 @@ class Findings:
     test_twins: int = 0  # test images that are not judged, because they have a labelled relative outside
     refit_labels: int = 0  # that the model learnt from, if it was fitted again after it was judged
     names: NamesUsed | None = None
+    ways: dict[str, float] = field(default_factory=dict)  # each way to look, with its share in the model
+    alarms: Alarms | None = None
 
     @property
     def estimate(self) -> Estimate | None:

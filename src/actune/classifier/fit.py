@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
@@ -11,9 +12,12 @@ from typing import Literal
 import numpy as np
 import torch
 
+from actune.classifier.act import shares_of_ways
 from actune.classifier.calibration import Calibration, fit_scale
+from actune.classifier.cases import Case
+from actune.classifier.detector import detector_head, fit_detector, usual_rows
 from actune.classifier.estimates import HeldOutPredictions, Method
-from actune.classifier.findings import Findings, Validated
+from actune.classifier.findings import Alarms, Findings, Validated
 from actune.classifier.fitter import DEFAULT, PROBE, Fitter, Unlabelled
 from actune.classifier.mapping import map_images
 from actune.classifier.novelty import fit_novelty
@@ -27,6 +31,9 @@ from actune.data.splits import per_class_sample
 from actune.models.backbones.stored import StoredBackbone
 from actune.models.description import note_estimate
 from actune.models.head import Head
+from actune.models.labelled import Labelled
+from actune.models.looks.detail import Detector
+from actune.models.looks.stored import StoredLook
 from actune.models.store import save_fitted
 from actune.papers.evaluation.rows import Row
 
@@ -34,6 +41,7 @@ from actune.papers.evaluation.rows import Row
 # training labels, so only the validation images can calibrate it and speak for it.
 Role = Literal["default", "challenger", "tuned"]
 SUGGESTED = 100
+MOST_KEPT = 1000  # labelled images, as neighbours
 
 
 def fit(
@@ -91,21 +99,59 @@ class Fit:
     @cached_property
     def head(self) -> Head:
         """Gives the calibrated head that is exported. Without classes it is ACT's embedding alone."""
-        if not (final := self.catalogue if self.refits else self.learnt).classes:
+        if usual := self.catalogue.about.usual:
+            return detector_head(self.fitter.learner.branches, usual)
+        if not self.catalogue.classes:
             return Head(self.fitter.learner.branches, [])
-        head = self.fitter.fit(final, self.calibration)
-        head.novelty = fit_novelty(self.fitter, final, self.validation.groups)
+        head = self.fitter.fit(self._final, self.calibration)
+        head.novelty = fit_novelty(self.fitter, self._final, self.validation.groups)
         return head
+
+    @property
+    def _final(self) -> Catalogue:
+        return self.catalogue if self.refits else self.learnt
+
+    @cached_property
+    def _detector(self) -> tuple[Detector, Alarms]:
+        lender = self.fitter.target.features.stores[0]
+        return fit_detector(self.catalogue, lender, self.fitter.settings.false_alarms, self.fitter.device)
+
+    @cached_property
+    def labelled(self) -> Labelled | None:
+        """Gives the images that the model can name as a new one's neighbours."""
+        final, branches = self._final, self.fitter.learner.branches
+        if usual := final.about.usual:
+            rows = usual_rows(final)[:MOST_KEPT]
+        else:
+            rows, branches = final.by_content(Case.of(final).some(MOST_KEPT).rows), self.head.branches
+        if not len(rows):
+            return None
+        columns = np.flatnonzero(np.repeat(branches.lengths.cpu().numpy(), branches.bias.shape[1]))
+        names = [final.originals.names[row] if final.originals else final.name(row) for row in rows.tolist()]
+        labels = [usual or final.label(row) for row in rows.tolist()]
+        return Labelled(
+            names, labels, final.about.root, columns, self.fitter.apply(branches, rows)[:, columns].half().numpy()
+        )
 
     def save(self, folder: Path) -> None:
         """Saves the model, with its estimate. It shares its backbones, and all that no label changes, by links."""
         head, kept, about = self.head, self.fitter.kept, self.catalogue.about
-        shared = {
-            name: kept / f"{name}.safetensors" for name in ("branches", "novelty") if kept and getattr(head, name)
-        }
-        backbones = [StoredBackbone.open(store.folder) for store in self.fitter.target.features.stores]
-        save_fitted(backbones, head, shared, about.side, folder, about.decoding)
+        names = [] if about.usual else [name for name in ("branches", "novelty") if getattr(head, name)]
+        shared, stores = (
+            {name: kept / f"{name}.safetensors" for name in names if kept},
+            self.fitter.target.features.stores,
+        )
+        backbones = [StoredBackbone.open(store.folder) for store in stores if not store.ways]
+        looks, stated = [StoredLook.open(store.folder) for store in stores if store.ways], {}
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            if about.usual:
+                detector, alarms = self._detector
+                looks.append(StoredLook.save(detector, stores[0].folder, Path(draft)))
+                stated = {"detector": {"false_alarms": round(alarms.rate, 4), "images": alarms.learnt}}
+            save_fitted(backbones, head, shared, about.side, folder, about.decoding, looks, **stated)
         note_estimate(self.judged.estimate() if about.classes else None, folder)
+        if self.labelled:
+            self.labelled.save(folder)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -137,7 +183,7 @@ class Fit:
     def findings(self) -> Findings:
         label_next, image_map = self.suggester.suggest(SUGGESTED), map_images(self.fitter, self.learnt)
         if not self.catalogue.classes:
-            return Findings(label_next, image_map)
+            return Findings(label_next, image_map, alarms=self._detector[1] if self.catalogue.about.usual else None)
         return Findings(
             label_next,
             image_map,
@@ -148,6 +194,7 @@ class Fit:
             test_twins=int(self._has_twin.sum()),
             refit_labels=len(self.catalogue.labelled) if self.refits else 0,
             names=self.fitter.names_used(self.learnt),
+            ways=shares_of_ways(self.fitter.learner.kinds, self.head.branches.lengths),
         )
 
     def scores(self, shots: Sequence[int] = (), draws: int = 0) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """The classifier and its controls, for any labels on the same features."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -112,7 +113,8 @@ class Fitter:
     def case(self, catalogue: Catalogue, unseen: np.ndarray = NO_ROWS) -> Case:
         captions = captions_of(catalogue.about) if self.texts else []
         templates = torch.from_numpy(self.texts(captions)).to(self.device) if self.texts and captions else None
-        return Case.of(catalogue, templates, further=self.look_alikes(catalogue), unseen=unseen)
+        grouped = replace(catalogue, groups=self.groups(catalogue))
+        return Case.of(grouped, templates, further=self.look_alikes(catalogue), unseen=unseen)
 
     def whole_case(self, catalogue: Catalogue, unseen: np.ndarray = NO_ROWS) -> Case:
         """Also guesses for more images than the sample, while labels are few. For folds that costs too much."""
@@ -177,8 +179,13 @@ class Fitter:
         """Gives the one class that a variant, or the PROBE, takes each of those rows for."""
         return (self.logits(catalogue, rows, name) + self.log_shares(catalogue)).argmax(1)
 
-    def near_duplicates(self, catalogue: Catalogue) -> np.ndarray:
-        """Groups the labelled rows and those that a fit learns from. A label among those costs no new search."""
+    def groups(self, catalogue: Catalogue) -> np.ndarray:
+        """Gives every row's group: the user's, or else its near-duplicates among the rows that a fit learns from.
+
+        A label among those rows costs no new search.
+        """
+        if catalogue.groups is not None:
+            return catalogue.groups
         rows = np.concatenate([catalogue.labelled, self.target.sample, self.look_alikes(catalogue)])
         if not np.array_equal(rows := catalogue.by_content(np.unique(rows)), self._searched):
             self._searched, self._groups = rows, np.arange(len(catalogue))

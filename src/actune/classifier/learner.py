@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from actune.classifier import last_layer
 from actune.classifier.act import IMAGES_PER_NEIGHBOUR, branches_of
 from actune.classifier.cases import Case
 from actune.classifier.embedded_rows import EmbeddedRows
-from actune.classifier.examples import AnyClasses, Examples, OneClass
+from actune.classifier.examples import examples_of
 from actune.classifier.last_layer import LOGIT_SCALE, Evidence, Layer
 from actune.classifier.names import Names, read_names, weigh_names
 from actune.classifier.ubgean import Classifier, Lesson, fit_branch
@@ -108,17 +107,14 @@ class Learner:
             names = Names(weight * found.weight, weight * found.bias, found.explained)
             case = self._with_stand_ins(case, found)
         case = case.some(MOST_LABELS_FOR_BRANCHES)
-        truth = torch.from_numpy(case.truth).to(self.device)
-        marks = (truth if case.several else F.one_hot(truth, case.classes)).float()
-        learnt = (marks > 0).any(0) & (marks == 0).any(0)
-        if not learnt.any():
+        examples, learnt = examples_of(case, self.device)
+        if not examples:
             return _Start(names, weight, learnt, [], priors)
-        examples: Examples = (AnyClasses if case.several else OneClass).of(marks[:, learnt])
         is_seen = torch.from_numpy(~np.isin(self.pool, case.unseen)).to(self.device)
         seen, paired = is_seen.nonzero()[:, 0], is_seen[self._partners].all(0).nonzero()[:, 0]
         embedded = self._by_branch(self.views[case.rows])
         lessons = [Lesson(case.rows, examples, views, seen, paired) for views in embedded]
-        return _Start(names, weight, learnt, lessons, weigh_branches(embedded, examples, priors))
+        return _Start(names, weight, learnt, lessons, weigh_branches(embedded, self.kinds, examples, case.groups))
 
     def _with_stand_ins(self, case: Case, names: Names) -> Case:
         """Labels the images that the names are surest of, for the classes that have no labels."""

@@ -12,7 +12,6 @@ from actune.models.head import Novelty
 MOST_OF_THE_SAMPLE, MOST_LABELLED = 2000, 2000  # as references
 NEIGHBOURS = 3
 LEAST_LIMIT = 1e-3  # or rounding would decide
-FLAGGED = 0.05  # of images like those that it has learnt from
 
 
 def fit_novelty(fitter: Fitter, catalogue: Catalogue, groups: np.ndarray) -> Novelty:
@@ -30,6 +29,6 @@ def fit_novelty(fitter: Fitter, catalogue: Catalogue, groups: np.ndarray) -> Nov
         is_relative = torch.eye(len(rows), dtype=torch.bool)
     neighbours = max(1, min(NEIGHBOURS, int((~is_relative).sum(1).min())))
     distances = 1 - (references @ references.T).masked_fill_(is_relative, -1).topk(neighbours).values.mean(1)
-    limit = distances.quantile(1 - FLAGGED, interpolation="higher").clamp(min=LEAST_LIMIT)
+    limit = distances.quantile(1 - fitter.settings.false_alarms, interpolation="higher").clamp(min=LEAST_LIMIT)
     columns = torch.from_numpy(features.main_columns)
     return Novelty(columns, references, torch.full((neighbours, 1), 1 / neighbours) / limit).to(fitter.device)

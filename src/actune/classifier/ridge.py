@@ -1,7 +1,8 @@
 """Ridge regression on labelled images and their views, whose embeddings come as (1 + views, images, dim)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -40,15 +41,29 @@ def ridge_start(views: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     return F.normalize(solve_ridge([(inputs, targets)], is_few=len(inputs) < inputs.shape[1]), dim=0)
 
 
-def left_out(views: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Gives what ridge regression predicts for each clean image, had it seen neither that image nor its views."""
+def left_out(views: Tensor, targets: Tensor, weights: Tensor, groups: np.ndarray) -> Tensor:
+    """Gives what ridge regression predicts for each clean image, had it seen no image of its group, nor their views."""
     inputs, targets = _weighted(views, targets, weights)
     rows = inputs.flatten(0, 1)
     whitened = torch.linalg.solve_triangular(_factor(_gram(rows), RIDGE), rows.T, upper=False).T
-    residuals = targets - (whitened @ (whitened.T @ targets.flatten(0, 1))).view_as(targets)
-    by_image = whitened.unflatten(0, inputs.shape[:2])
-    errors = torch.linalg.solve(torch.eye(len(views), device=views.device) - by_image @ by_image.mT, residuals)
+    errors = targets - (whitened @ (whitened.T @ targets.flatten(0, 1))).view_as(targets)
+    for members in _groups_by_size(groups):
+        own = torch.from_numpy(members).to(rows.device)
+        seen, residuals = whitened.unflatten(0, inputs.shape[:2])[own].flatten(1, 2), errors[own].flatten(1, 2)
+        identity = torch.eye(min(seen.shape[1:]), device=rows.device)
+        if seen.shape[1] <= seen.shape[2]:
+            unseen = torch.linalg.solve(identity - seen @ seen.mT, residuals)
+        else:  # the same, by Woodbury's identity
+            unseen = residuals + seen @ torch.linalg.solve(identity - seen.mT @ seen, seen.mT @ residuals)
+        errors[own] = unseen.unflatten(1, (-1, len(views)))
     return (targets - errors)[:, 0] / (weights / len(views)).sqrt()[:, None]
+
+
+def _groups_by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
+    """Gives the places of the groups' members, as (groups, size) for each size."""
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = numbers.argsort(kind="stable")
+    return (order[sizes[numbers[order]] == size].reshape(-1, size) for size in np.unique(sizes))
 
 
 def _gram(rows: Tensor) -> Tensor:

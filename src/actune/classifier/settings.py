@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from actune.data.settings import FeatureViews
 from actune.models.settings import BackboneSettings
 from actune.papers.training.settings import AtLeastTwo, TuneSettings
-from actune.schema import Count, Natural, NonNegative, Positive, Settings
+from actune.schema import Added, Count, Natural, NonNegative, Positive, Settings
 
 SHARD_IMAGES = 2000
 FROZEN = "frozen"  # stands for the objective of an encoder that enters a contest as a backbone
@@ -37,6 +37,10 @@ class FeatureSettings(Settings):
     view_images: AtLeastTwo = 2000  # the size of the sample that ACT learns from. Labelled images get views too
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     seed: Annotated[Natural, Field(lt=2**63)] = 0
+    # The ways to look at a picture, beside the average, that the labels may choose from.
+    looks: Annotated[list[Literal["shape", "layout", "detail"]], Added(meant=[])] = Field(
+        default=["shape", "layout", "detail"]
+    )
 
 
 class HeadSettings(Settings):
@@ -44,6 +48,8 @@ class HeadSettings(Settings):
     beta: NonNegative = 1.0  # the weight of UBGEAN's consistency term
     # How common each class is where the model will be used: all alike, as among the labels, or by name.
     class_shares: Literal["even", "labels"] | dict[str, Positive] = "even"
+    # The share of images like those that it has learnt from, which the model calls novel or unusual all the same.
+    false_alarms: Annotated[float, Field(gt=0, le=0.5), Added(meant=0.05)] = 0.05
 
 
 class OnBackbones(Settings):

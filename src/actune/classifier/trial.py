@@ -1,6 +1,7 @@
-"""Which backbones are worth a pass over all images. The one that is there for the names is tried on a few first.
+"""Which backbones and looks are worth a pass over all images.
 
-The choice rests on the names' score alone, which no fit can flatter. Every fold of the estimate weighs them anew.
+The backbone that is there for the names is tried on a few first. That choice rests on the names' score alone,
+which no fit can flatter. Every fold of the estimate weighs them anew.
 """
 
 from collections.abc import Sequence
@@ -8,12 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
 import torch
 
 from actune.classifier.cases import Case
 from actune.classifier.encode import encode, stores_for
+from actune.classifier.look_trial import few_labelled, try_looks
 from actune.classifier.names import read_names
 from actune.classifier.settings import FeatureSettings, OnBackbones
 from actune.classifier.texts import Texts, captions_of, has_words, needs_names, phrases_of, text_tower
@@ -35,6 +35,8 @@ Placed = tuple[BackboneSettings, Path]  # a backbone, and where its files are
 class Choice(NamedTuple):
     stores: list[Store]
     reason: str
+    doubt: float = 1  # the share of it that the classes' names leave
+    rejected: tuple[Store, ...] = ()  # of the looks that were tried. What they hold makes the next trial quick
 
 
 def encode_with_chosen(catalogue: Catalogue, settings: OnBackbones, device: torch.device, home: Path) -> list[Store]:
@@ -64,31 +66,44 @@ def choose_stores(
     for store, place in zip(stores, places, strict=True):
         if store.reads_names:
             Texts(store, text_tower(place)).keep(captions)
+    chosen = _choose_backbones(learnt, stores, settings, device)
+    tried = [] if chosen.stores[0].for_names else try_looks(learnt, chosen.stores, settings, device, chosen.doubt)
+    log.info("%s", reason := " ".join([chosen.reason, *(each.sentence for each in tried)]))
+    # Of a look in two sizes of tile, the later one replaces the earlier.
+    kept = list({each.store.ways: each.store for each in tried if each.is_kept}.values())
+    return Choice(
+        [*chosen.stores, *kept], reason, rejected=tuple(each.store for each in tried if each.store not in kept)
+    )
+
+
+def _choose_backbones(
+    catalogue: Catalogue, stores: list[Store], settings: FeatureSettings, device: torch.device
+) -> Choice:
     usual = [store for store in stores if not store.for_names]
     if not (tried := next((store for store in stores if store.for_names), None)):
-        return _said(Choice(stores, f"The backbones are {_listed(stores)}."))
+        return Choice(stores, f"The backbones are {_listed(stores)}.")
 
-    rows = _few_labelled(learnt)
+    rows = few_labelled(catalogue, TRIED)
     explained, name = 1.0, _listed([tried])
     reason = f"No image has a label, so the classes' names were taken on trust, with {name}."
     if len(rows):
         encode(catalogue, [tried], settings, device, among=rows)
-        features = torch.from_numpy(Features([tried], catalogue.keys).beside_texts(rows)).float()
-        case = Case.of(learnt.only(rows), torch.from_numpy(Texts(tried)(captions)))
+        features = torch.from_numpy(Features([tried], catalogue).beside_texts(rows)).float()
+        case = Case.of(catalogue.only(rows), torch.from_numpy(Texts(tried)(captions_of(catalogue.about))))
         explained = read_names(case, features, features).explained
         reason = (
             f"{name} was tried on {len(rows)} labelled images, where the classes' names alone removed "
             f"{max(0, explained):.0%} of the doubt about the labels. They help from {HELPFUL:.0%} on."
         )
     if explained < HELPFUL:
-        kept = stores if learnt.only_named else usual
-        why = " It is kept for the classes that have no labels." if learnt.only_named else ""
-        return _said(Choice(kept, f"{reason}{why} So the backbones are {_listed(kept)}."))
+        kept = stores if catalogue.only_named else usual
+        why = " It is kept for the classes that have no labels." if catalogue.only_named else ""
+        return Choice(kept, f"{reason}{why} So the backbones are {_listed(kept)}.")
     if explained >= ENOUGH_ALONE and len(rows) >= FEWEST_TO_BE_ALONE:
-        return _said(Choice([tried], f"{reason} Nothing is left for another backbone to add, so it is the only one."))
+        return Choice([tried], f"{reason} Nothing is left for another backbone to add, so it is the only one.")
     # On such images, views and a supporting backbone add nothing to the two last layers.
     kept = [*(replace(store, viewed=False) for store in usual if not store.supporting), tried]
-    return _said(Choice(kept, f"{reason} So the backbones are {_listed(kept)}, which need no views."))
+    return Choice(kept, f"{reason} So the backbones are {_listed(kept)}, which need no views.", 1 - explained)
 
 
 def _check_names_can_stand_in(catalogue: Catalogue, reads_names: bool) -> None:
@@ -100,18 +115,5 @@ def _check_names_can_stand_in(catalogue: Catalogue, reads_names: bool) -> None:
             raise ActuneError(needs_names(name))
 
 
-def _few_labelled(catalogue: Catalogue) -> np.ndarray:
-    """Takes the classes in turn, and first those images that no model picked. A new label seldom changes the choice."""
-    rows = catalogue.by_content(catalogue.labelled)
-    rows = rows[np.argsort(catalogue.picked[rows], kind="stable")]
-    turns = pd.Series(strata := catalogue.strata[rows]).groupby(strata).cumcount().to_numpy()
-    return np.sort(rows[np.argsort(turns, kind="stable")[:TRIED]])
-
-
 def _listed(stores: list[Store]) -> str:
     return " and ".join(StoredBackbone.open(store.folder).description["name"] for store in stores)
-
-
-def _said(choice: Choice) -> Choice:
-    log.info("%s", choice.reason)
-    return choice

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from actune.atomic import link_all
-from actune.classifier.act import Branch, branches_of, fit_branches, principal_components, prior_lengths
+from actune.classifier.act import AVERAGE, Branch, branches_of, fit_branches, principal_components, prior_lengths
 from actune.classifier.encode import begin_store, encode
 from actune.classifier.fitter import Fitter
 from actune.classifier.last_layer import LOGIT_SCALE, SHARPENING
@@ -64,7 +64,7 @@ def tune(
         return torch.stack([backbone.resize(to_float(pixels.permute(0, 3, 1, 2)), size), view])
 
     torch.manual_seed(views.seed)
-    head = _starting_head(fitter, np.union1d(guessed, labelled[: len(pool)]), targets, classes)
+    head = _starting_head(fitter, catalogue, np.union1d(guessed, labelled[: len(pool)]), targets)
     with unfrozen(backbone, settings.trains, settings.blocks, settings.rank):
         objective = Tuning(backbone, head, pairs, examples, targets, settings, views.seed)
         return fit(objective, settings, views.seed, checkpoint, on_epoch)
@@ -73,13 +73,13 @@ def tune(
 def with_tuned(
     catalogue: Catalogue, features: Features, backbone: Backbone, settings: FeatureSettings, folder: Path
 ) -> Features:
-    """Gives the features, with the first backbone's encoded anew into a store in `folder`."""
+    """Gives the features, with the first backbone's encoded anew into a store in `folder`, and without looks."""
     name, device = StoredBackbone.open(features.stores[0].folder).description["name"], backbone.mean.device
     store = replace(begin_store(name, backbone, settings, device, folder), **features.stores[0].use)  # type: ignore[arg-type]
     encode(catalogue, [store], settings, device)
     if (texts := features.stores[0].folder / KIND).exists():
         link_all(texts, folder / KIND)
-    return Features([store, *features.stores[1:]], catalogue.keys)
+    return Features([store, *(each for each in features.stores[1:] if not each.ways)], catalogue)
 
 
 def _evened(labelled: np.ndarray, labels: np.ndarray, at_least: int) -> np.ndarray:
@@ -92,13 +92,13 @@ def _evened(labelled: np.ndarray, labels: np.ndarray, at_least: int) -> np.ndarr
 def _safest_kind(cheap: Head, branches: list[Branch]) -> Kind:
     """Gives the strongest view of the branch with views that the labels trust most."""
     trusted = zip(cheap.branches.lengths.tolist(), branches, strict=True)
-    return max(((length, branch.kinds[-1]) for length, branch in trusted if branch.kinds), default=(0, UPRIGHT))[1]
+    kinds = [(length, each.kinds[-1] if each.way == AVERAGE else UPRIGHT) for length, each in trusted if each.kinds]
+    return max(kinds, default=(0, UPRIGHT))[1]
 
 
-def _starting_head(fitter: Fitter, rows: np.ndarray, targets: np.ndarray, classes: list[str]) -> Head:
+def _starting_head(fitter: Fitter, catalogue: Catalogue, rows: np.ndarray, targets: np.ndarray) -> Head:
     """Fits exact ACT to the first backbone alone, and ridge regression from there to the targets."""
-    features = fitter.target.features
-    alone = Features(features.stores[:1], features.keys)
+    alone, classes = Features(fitter.target.features.stores[:1], catalogue), catalogue.classes
     exact = fit_branches(principal_components(alone, fitter.target.sample, fitter.device), fitter.settings.neighbours)
     kept = slice(TRAINED_BRANCHES)
     lengths = F.normalize(prior_lengths(branches_of(alone))[kept], dim=0).to(fitter.device)

@@ -5,6 +5,7 @@ sees no label, and is fitted once.
 """
 
 import warnings
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -38,8 +39,7 @@ class Validation:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """Gives every row's group: the user's, or else its near-duplicates."""
-        return self.fitter.near_duplicates(self.catalogue) if self.catalogue.groups is None else self.catalogue.groups
+        return self.fitter.groups(self.catalogue)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -158,4 +158,5 @@ class Validation:
 
     def _case(self, held: np.ndarray, share: float) -> Case:
         relatives = np.flatnonzero(np.isin(self.groups, self.groups[self.rows[held]]))
-        return self.fitter.case(self.catalogue.only(self.rows[self._training(held, share)]), unseen=relatives)
+        learnt = self.catalogue.only(self.rows[self._training(held, share)])
+        return self.fitter.case(replace(learnt, groups=self.groups), unseen=relatives)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from PIL.Image import Image as Decoded
 from pyarrow import compute, parquet
 
-from actune.data.decode import read_bytes, read_square
+from actune.data.decode import decode, read_bytes, to_own_size, to_square
 from actune.data.decoding import Decoding
 from actune.data.imageset import SPLITS, UNLABELLED, StackedImages, open_split
 from actune.data.several import label_of
@@ -52,6 +53,7 @@ class About(NamedTuple):
     decoding: Decoding = Decoding()
     several: bool = False  # an image may have any number of classes
     named: dict[str, str] | None = None  # the classes that need no label, each with its description or ""
+    usual: str | None = None  # the only class to learn from. Then there are no `classes`, and the model is a detector
 
 
 class FileImages:
@@ -64,14 +66,41 @@ class FileImages:
         with ThreadPoolExecutor(self.threads) as pool:
             return np.stack(list(pool.map(self._read, rows.tolist())))
 
+    def picture(self, row: int) -> np.ndarray:
+        return to_own_size(self._decode(row))
+
     def _read(self, row: int) -> np.ndarray:
+        return to_square(self._decode(row), self.about.side)
+
+    def _decode(self, row: int) -> Decoded:
         file = read_bytes(path := Path(str(self.about.root)).expanduser() / self.paths[row])
         if hashlib.sha256(file).hexdigest() != self.contents[row]:
             raise ActuneError(f"{path} has changed since it was listed. Run the same command again.")
-        return read_square(file, self.about.side, decoding=self.about.decoding)
+        return decode(file, self.about.decoding).rgb(self.about.decoding.window)
 
 
 Images = np.ndarray | StackedImages | FileImages  # each gives uint8 squares for an array of rows
+
+
+class Originals(NamedTuple):
+    """The pictures that the squares were made of."""
+
+    read: Callable[[int], np.ndarray]  # gives a row's picture at its own size, as uint8 (H, W, 3)
+    sizes: np.ndarray  # (images, 2): width and height
+    keys: np.ndarray  # as `Catalogue.keys`, but two pictures with the same square have different ones
+    names: Sequence[str | int]  # their paths, or their places among the images that a program gave
+
+    @classmethod
+    def of(
+        cls,
+        read: Callable[[int], np.ndarray],
+        sizes: Any,
+        digests: Iterable[str],
+        keys: np.ndarray,
+        names: Sequence[str | int],
+    ) -> Self:
+        """The `digests` are of the pixels at their own size. The squares' `keys` add how those were decoded."""
+        return cls(read, np.asarray(sizes), as_keys(digest[: 2 * KEY_BYTES] for digest in digests) ^ keys, names)
 
 
 @dataclass(frozen=True)
@@ -87,6 +116,8 @@ class Catalogue:
     images: Images = field(default_factory=lambda: np.zeros(0))
     paths: Sequence[str] = ()
     sets: np.ndarray | None = None  # bool (sets, classes): the combinations that occur, if an image may have several
+    originals: Originals | None = None  # a public dataset has only its squares
+    is_usual: np.ndarray | None = None  # for a detector: 1 for the usual class, 0 for another, or UNLABELLED
 
     @classmethod
     def of(cls, images: Any, labels: np.ndarray, classes: list[str], **others: Any) -> Self:
@@ -111,6 +142,19 @@ class Catalogue:
 
     def name(self, row: int) -> str:
         return self.paths[row] if self.paths else f"{self.splits[row]} image {row - self.rows(self.splits[row])[0]}"
+
+    def picture(self, row: int) -> np.ndarray:
+        """Gives a row's picture at its own size."""
+        return self.originals.read(row) if self.originals else np.array(self.images[np.array([row])][0])
+
+    @property
+    def picture_keys(self) -> np.ndarray:
+        return self.originals.keys if self.originals else self.keys
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Gives each picture's own width and height."""
+        return self.originals.sizes if self.originals else np.full((len(self), 2), self.about.side)
 
     def truth(self, rows: np.ndarray) -> np.ndarray:
         """Gives those labelled rows' classes as numbers; or as bool (rows, classes), if an image may have several."""
@@ -237,13 +281,18 @@ def open_catalogue(folder: Path, threads: int = 1) -> Catalogue:
     groups = None
     if table["group"].null_count < len(table):  # an image without one is a group of its own
         groups = compute.coalesce(table["group"], table["key"]).combine_chunks().dictionary_encode().indices.to_numpy()
-    paths = read_texts(table, "path") if about.root else []
-    if about.root:
-        images: Images = FileImages(about, paths, table["content"].to_pylist(), threads)
-    else:
-        images = StackedImages(*(open_split(folder, name).images for name in SPLITS))
     keys, splits = as_keys(table["key"].to_pylist()), table["split"].to_numpy().astype(str)
-    return Catalogue(about, keys, labels, splits, table["picked"].to_numpy(), groups, images, paths, sets)
+    found = Catalogue(about, keys, labels, splits, table["picked"].to_numpy(), groups, sets=sets)
+    if about.usual:
+        is_usual = np.full(len(table), UNLABELLED)
+        is_usual[owners] = compute.equal(given.flatten(), _valid(about.usual)).to_numpy(zero_copy_only=False)
+        found = replace(found, is_usual=is_usual)
+    if not about.root:
+        return replace(found, images=StackedImages(*(open_split(folder, name).images for name in SPLITS)))
+    files = FileImages(about, read_texts(table, "path"), table["content"].to_pylist(), threads)
+    sizes = np.stack([table[name].to_numpy() for name in ("width", "height")], 1)
+    originals = Originals.of(files.picture, sizes, table["picture"].to_pylist(), keys, files.paths)
+    return replace(found, images=files, paths=files.paths, originals=originals)
 
 
 def read_texts(table: pa.Table, column: str) -> list[str]:

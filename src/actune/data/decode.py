@@ -22,6 +22,7 @@ from actune.errors import ActuneError
 from actune.schema import as_in_yaml, validate
 
 USUAL = Decoding()
+LONGEST_SIDE = 2048  # of a picture that is taken at its own size
 
 
 class UnreadableImage(ActuneError):
@@ -77,6 +78,20 @@ def read_square(
 
 def to_square(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
+
+
+def to_own_size(image: Image.Image) -> np.ndarray:
+    return np.array(image.resize(own_size(*image.size), Image.Resampling.BILINEAR))
+
+
+def own_size(width: int, height: int) -> tuple[int, int]:
+    """Keeps a picture's size, unless it is longer than LONGEST_SIDE."""
+    return scaled_to(width, height, min(LONGEST_SIDE, max(width, height)))
+
+
+def scaled_to(width: int, height: int, longest: int) -> tuple[int, int]:
+    scale = longest / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
 def decode(source: Path | bytes | Image.Image, decoding: Decoding = USUAL) -> Picture:

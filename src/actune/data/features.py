@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from actune.atomic import link, link_all, replacing, write_text
+from actune.data.catalogue import Catalogue
 from actune.errors import ActuneError, check_format
 
 FORMAT = 2
@@ -27,15 +28,18 @@ class Part:
 
 @dataclass(frozen=True)
 class Store:
-    """One backbone's folder. `clean` holds shards of (images, width), and `views` of (images, views, width).
+    """The folder of one backbone, or of one look.
 
-    If it `reads_names`, `texts` holds shards of (texts, width), in the space of its main features.
+    `clean` holds shards of (images, width), and `views` of (images, views, width). If it `reads_names`, `texts` holds
+    shards of (texts, width), in the space of its main features.
     """
 
     folder: Path
     parts: list[Part]
     precision: str  # of all its shards, so that two never mix
     reads_names: bool = False
+    ways: tuple[str, ...] = ()  # the names of a look's parts
+    of_squares: bool = True  # or else of the pictures at their own size, whose keys it has
     # How it is used. The folder does not depend on these.
     supporting: bool = False
     for_names: bool = False
@@ -46,7 +50,8 @@ class Store:
         stored = json.loads((folder / "store.json").read_text())
         check_format(stored["format"], FORMAT, folder)
         parts = [Part(**part) for part in stored["parts"]]
-        return cls(folder, parts, stored["precision"], stored.get("reads_names", False), **use)
+        ways, of_squares = tuple(stored.get("ways", ())), stored.get("of_squares", True)
+        return cls(folder, parts, stored["precision"], stored.get("reads_names", False), ways, of_squares, **use)
 
     @property
     def use(self) -> dict[str, bool]:
@@ -56,9 +61,13 @@ class Store:
     def main_columns(self) -> np.ndarray:
         return np.flatnonzero(np.repeat([part.main for part in self.parts], [part.width for part in self.parts]))
 
+    def keys_in(self, catalogue: Catalogue) -> np.ndarray:
+        return catalogue.keys if self.of_squares else catalogue.picture_keys
+
     def save(self) -> None:
         stored = {"format": FORMAT, "parts": list(map(asdict, self.parts)), "precision": self.precision}
         stored |= {"reads_names": True} if self.reads_names else {}
+        stored |= {"ways": self.ways, "of_squares": self.of_squares} if self.ways else {}
         write_text(self.folder / "store.json", json.dumps(stored, indent=1))
 
     def add(self, kind: str, keys: np.ndarray, values: np.ndarray | Path) -> None:
@@ -93,11 +102,13 @@ class Shards:
 
 
 class Features:
-    """Joins all backbones' features of a catalogue's rows."""
+    """Joins all stores' features of a catalogue's rows. The backbones' come first, and then the looks'."""
 
-    def __init__(self, stores: Sequence[Store], keys: np.ndarray) -> None:
-        self.stores, self.keys = list(stores), keys
-        self._clean, self._views = ([Shards(store, kind, keys) for store in stores] for kind in ("clean", "views"))
+    def __init__(self, stores: Sequence[Store], catalogue: Catalogue) -> None:
+        self.stores, self.keys = list(stores), (keys := catalogue.keys)
+        self._clean, self._views = (
+            [Shards(store, kind, store.keys_in(catalogue)) for store in stores] for kind in ("clean", "views")
+        )
         viewed = [shards.places >= 0 for store, shards in zip(stores, self._views, strict=True) if store.viewed]
         self.is_viewed, self.has_views = bool(viewed), np.all([np.ones(len(keys), bool), *viewed], 0)
         self.parts = [Part(part.width) if store.supporting else part for store in stores for part in store.parts]

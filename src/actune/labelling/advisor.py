@@ -28,12 +28,14 @@ class Advice:
     suspects: dict[int, str] = field(default_factory=dict)
     fitted_to: PageTable | None = None
     failure: str = ""
+    fit: Fit | None = None
 
 
 class Advisor:
     def __init__(self, start: Fit, store: LabelStore) -> None:
         self.start, self.store, self.advice = start, store, Advice()
         self.paths, self.offered, self.suggester = start.catalogue.paths, start.fitter.target.rows, start.suggester
+        self.fitting = threading.Lock()
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_up, daemon=True)
 
     def __enter__(self) -> "Advisor":
@@ -54,7 +56,7 @@ class Advisor:
         self.advice = replace(self.advice, order=found.rows.tolist(), guesses=guesses, failure="")
         suspects = {int(row): catalogue.spell(guess) for row, guess, _ in zip(*fit.validation.suspects(), strict=True)}
         estimate = fit.validation.judged().estimate()
-        self.advice = replace(self.advice, estimate=estimate, suspects=suspects, fitted_to=table)
+        self.advice = replace(self.advice, estimate=estimate, suspects=suspects, fitted_to=table, fit=fit)
         log.debug("refitted in %.2f s", time.monotonic() - started)
 
     def _keep_up(self) -> None:
@@ -62,7 +64,8 @@ class Advisor:
         while not self._stopping.wait(SECONDS_BETWEEN_LOOKS):
             try:
                 if (table := self.store.table) is not self.advice.fitted_to:
-                    self.refit(table)
+                    with self.fitting:
+                        self.refit(table)
             except Exception as error:  # labelling goes on, and the page says why the advice is old
                 if str(error) != self.advice.failure:
                     log.warning("the refit failed: %s", error, exc_info=not isinstance(error, ActuneError))

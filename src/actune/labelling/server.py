@@ -60,6 +60,10 @@ def make_app(session: Session, token: str) -> FastAPI:
     def page(view: Literal["next", "suspects", "skipped", "found"] = "next", phrase: str = "") -> Response:
         return AnyText(session.found(phrase) if view == "found" else session.page(view))
 
+    @routes.get("/api/why")
+    def why(image: str) -> Response:
+        return AnyText(session.why(image))
+
     @routes.post("/api/labels")
     def labels(
         labels: Annotated[dict[str, str | list[str]], Body()], checked: Flag = False, found: Flag = False

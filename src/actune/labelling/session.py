@@ -1,19 +1,23 @@
 """What the page shows and may do, apart from HTTP."""
 
+import base64
 import io
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from PIL.Image import Image
+
 from actune.classifier.suggesting import in_turn
-from actune.data.decode import UnreadableImage, decode, read_bytes
+from actune.data.decode import UnreadableImage, decode, read_bytes, to_own_size
 from actune.data.decoding import Decoding
 from actune.data.folders.page_labels import is_of_file
 from actune.data.folders.page_table import CHANCE, MODEL, Decision
 from actune.data.several import classes_in, label_of
 from actune.errors import ActuneError
 from actune.labelling.advisor import Advisor
+from actune.labelling.explainer import Explainer
 from actune.labelling.search import Search
 from actune.progress import printable
 
@@ -25,7 +29,7 @@ class Session:
         self.advisor, self.store, self.paths = advisor, advisor.store, advisor.paths
         self.root, self.decoding = root, decoding
         self.rows = {self._identifier(self.paths[row]): row for row in advisor.offered.tolist()}
-        self.search = Search(advisor.start.fitter)
+        self.search, self.explainer = Search(advisor.start.fitter), Explainer(advisor.fitting)
 
     def state(self, shown: list[str]) -> dict[str, Any]:
         """With the cards that a tab shows, which another may have labelled."""
@@ -71,14 +75,31 @@ class Session:
 
     def picture(self, name: str, side: int) -> bytes:
         """Always encoded anew, so that no file's own bytes reach the browser."""
-        path = self.paths[self.rows[name]]
-        file, stream = read_bytes(self.root / path), io.BytesIO()
+        (image := self._decoded(name)).thumbnail((side, side))
+        return _as_jpeg(image)
+
+    def why(self, name: str) -> dict[str, Any]:
+        """Gives the map for a card's guess, or else for its label, and the labelled images that are most like it."""
+        if name not in self.rows:
+            raise ActuneError(f"The dataset has no image {name!r}. Load the page again.")
+        [card], fit = self._cards([self.rows[name]]), self.advisor.advice.fit
+        if card["random"] and not card["label"]:
+            raise ActuneError("A random image comes without the model's opinion, so that the estimate stays fair.")
+        if not fit or not fit.fitter.can_guess(fit.learnt):
+            raise ActuneError("The model has no opinion yet. Label images of two classes first.")
+        names, picture = card["guessed"] or card["classes"], to_own_size(self._decoded(name))
+        found, nearest = self.explainer.explain(fit, self.paths[self.rows[name]], picture, names)
+        return {
+            "map": f"data:image/jpeg;base64,{base64.b64encode(_as_jpeg(found.drawn_on(picture))).decode()}",
+            "for": label_of(names) if names else found.label,
+            "neighbours": [{"id": self._identifier(str(each.image)), "label": each.label} for each in nearest],
+        }
+
+    def _decoded(self, name: str) -> Image:
+        file = read_bytes(self.root / (path := self.paths[self.rows[name]]))
         if not is_of_file(self.store.images.keys[path], file):  # or its label would go to a picture that was not shown
             raise UnreadableImage(path, "it has changed since the server started")
-        image = decode(file, self.decoding).rgb(self.decoding.window)
-        image.thumbnail((side, side))
-        image.save(stream, "JPEG", quality=92, subsampling=0)
-        return stream.getvalue()
+        return decode(file, self.decoding).rgb(self.decoding.window)
 
     def _rows_of(self, view: str) -> list[int]:
         table, advice = self.store.table, self.advisor.advice
@@ -124,3 +145,8 @@ class Session:
     def _identifier(self, path: str) -> str:
         """A row or a path may mean another picture once the server has been started again."""
         return self.store.images.keys[path]
+
+
+def _as_jpeg(image: Image) -> bytes:
+    image.save(stream := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return stream.getvalue()

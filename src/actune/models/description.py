@@ -16,6 +16,10 @@ from actune.schema import NAME, Count, Probability, Settings, validate
 
 FORMAT = 5
 RESIZE = "the whole upright RGB image to size x size, with Pillow's BILINEAR; then divide by 255"
+OWN_SIZE = (
+    "none: the whole upright RGB image at its own size, reduced with Pillow's BILINEAR only if its longer side is over "
+    "`longest_side`; then divide by 255"
+)
 CHECKSUM = "weights_sha256"
 # Weights that no label changes lie in files of their own, which models share. This maps each file's stem to its hash.
 SHARED = "shared_weights"

@@ -30,6 +30,13 @@ class Branches(nn.Module):
     def joined(self, apart: Tensor) -> Tensor:
         return (apart * self.lengths[:, None]).flatten(-2)
 
+    def linearised(self, features: Tensor, weights: Tensor) -> Tensor:
+        """Turns `weights` on its output into weights on one image's `features`, with the scaling held as it is."""
+        norms = (self.weight @ features + self.bias).norm(dim=1).clamp(min=1e-12)
+        own = weights[: self.bias.numel()].view_as(self.bias) * (self.lengths / norms)[:, None]
+        found = own.flatten() @ self.weight.flatten(0, 1)
+        return found if self.passed is None else found.index_add(0, self.passed, weights[own.numel() :])
+
     def forward(self, features: Tensor) -> Tensor:
         joined = self.joined(self.apart(features))
         return joined if self.passed is None else torch.cat([joined, features[..., self.passed]], -1)
@@ -51,13 +58,20 @@ class Novelty(nn.Module):
         return (1 - nearest) @ self.weights
 
 
+class Strangeness(nn.Module):
+    """A detector's novelty: the last column of the features, which its look has scaled so that 1 is the limit."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features[:, -1:]
+
+
 class Head(nn.Module):
     """Maps the backbones' features to logits; without classes, to the embedding."""
 
     def __init__(self, branches: Branches, classes: list[str]) -> None:
         super().__init__()
         self.branches, self.classes = branches, classes
-        self.novelty: Novelty | None = None
+        self.novelty: Novelty | Strangeness | None = None
         self.thresholds: np.ndarray | None = None  # of each class's probability, if an image may have several
         self.fc: nn.Module = nn.Identity()
         if classes:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,21 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from actune.atomic import link, sha256_of
+from actune.data.decode import LONGEST_SIDE
 from actune.data.decoding import LATEST, Decoding
+from actune.models import labelled
 from actune.models.backbones.stored import StoredBackbone, build_backbone, save_tensors
-from actune.models.description import RESIZE, SHARED, checked_weights, damaged, read_description, write_description
-from actune.models.head import Branches, Head, Novelty
+from actune.models.description import (
+    OWN_SIZE,
+    RESIZE,
+    SHARED,
+    checked_weights,
+    damaged,
+    read_description,
+    write_description,
+)
+from actune.models.head import Branches, Head, Novelty, Strangeness
+from actune.models.looks.stored import StoredLook, build_look
 from actune.models.model import Model, make_head, new_encoder
 from actune.models.settings import EncoderSettings
 from actune.schema import validate
@@ -35,19 +47,32 @@ def save_network(network: Model, folder: Path, decoding: Decoding | None = None)
 
 
 def save_fitted(
-    backbones: list[StoredBackbone], head: Head, shared: dict[str, Path], size: int, folder: Path, decoding: Decoding
+    backbones: list[StoredBackbone],
+    head: Head,
+    shared: dict[str, Path],
+    size: int,
+    folder: Path,
+    decoding: Decoding,
+    looks: Sequence[StoredLook] = (),
+    **stated: Any,
 ) -> None:
-    """Saves a head, and links to its backbones. `shared` names files with the first rows of some of its tensors."""
+    """Saves a head, and links to its backbones and looks. `shared` names files with the first rows of its tensors."""
     weights = dict(head.state_dict())
     for stem, file in shared.items():
         weights |= {f"{stem}.{name}": weights[f"{stem}.{name}"][len(rows) :] for name, rows in load_file(file).items()}
     save_tensors(weights, folder / "model.safetensors")
     shared = shared | {f"backbones.{number}": backbone.file for number, backbone in enumerate(backbones)}
+    shared |= {f"looks.{number}": look.file for number, look in enumerate(looks)}
+    # Each backbone normalises for itself.
+    preprocessing = {"size": size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3}
+    if any(look.kind.takes != "squares" for look in looks):
+        preprocessing |= {"resize": OWN_SIZE, "own_size": True, "longest_side": LONGEST_SIDE}
     description = {
         "classes": head.classes,
-        # Each backbone normalises for itself.
-        "preprocessing": {"size": size, "resize": RESIZE, "mean": [0.0] * 3, "std": [1.0] * 3},
+        **stated,
+        "preprocessing": preprocessing,
         "backbones": [backbone.description for backbone in backbones],
+        **({"looks": [look.described_among(backbones) for look in looks]} if looks else {}),
         "novelty": head.novelty is not None,
         **({} if head.thresholds is None else {"thresholds": head.thresholds.tolist()}),
         SHARED: {stem: sha256_of(link(file, folder / f"{stem}.safetensors")) for stem, file in shared.items()},
@@ -60,6 +85,7 @@ def copy_model(folder: Path, out: Path) -> None:
         link(folder / f"{stem}.safetensors", out / f"{stem}.safetensors")
     for name in ("model.json", "model.safetensors"):
         shutil.copyfile(folder / name, out / name)
+    _copy_labelled(folder, out)
 
 
 def save_in_one_file(folder: Path, out: Path) -> None:
@@ -67,6 +93,12 @@ def save_in_one_file(folder: Path, out: Path) -> None:
     description, weights = read_model(folder)
     save_tensors(weights, out / "model.safetensors")
     write_description({name: value for name, value in description.items() if name != SHARED}, out)
+    _copy_labelled(folder, out)
+
+
+def _copy_labelled(folder: Path, out: Path) -> None:
+    if (folder / labelled.FILE).exists():
+        shutil.copyfile(folder / labelled.FILE, out / labelled.FILE)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -98,9 +130,11 @@ def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 def build_head(description: dict[str, Any], weights: dict[str, Tensor]) -> Head:
     head = Head(Branches(**under("branches.", weights)), description["classes"])
-    head.novelty = Novelty(**under("novelty.", weights)) if description.get("novelty") else None
+    if description.get("novelty"):
+        head.novelty = Strangeness() if "detector" in description else Novelty(**under("novelty.", weights))
     head.thresholds = np.array(description["thresholds"]) if description.get("thresholds") else None
-    head.load_state_dict({name: value for name, value in weights.items() if not name.startswith("backbones.")})
+    others = ("backbones.", "looks.")
+    head.load_state_dict({name: value for name, value in weights.items() if not name.startswith(others)})
     return head
 
 
@@ -113,7 +147,9 @@ def _build(description: dict[str, Any], weights: dict[str, Tensor]) -> Model:
     if "backbones" in description:
         numbered = enumerate(description["backbones"])
         backbones = [build_backbone(each, under(f"backbones.{number}.", weights)) for number, each in numbered]
-        return Model(backbones, size, build_head(description, weights))
+        numbered = enumerate(description.get("looks", []))
+        looks = [build_look(each, under(f"looks.{number}.", weights)) for number, each in numbered]
+        return Model(backbones, size, build_head(description, weights), looks)
     network = new_encoder(validate(EncoderSettings, description["encoder"], "encoder"), size)
     if description["classes"]:
         network.add_classifier(description["classes"])

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from actune.classifier.findings import Validated
 from actune.data.catalogue import Catalogue
 from actune.report.figures import finish
+from actune.report.reasons import EXPLAINED, Reasons
 from actune.report.sections import Section, thumbnails
 from actune.report.table import Cell, Table
 
@@ -57,19 +58,22 @@ def about_papers(found: Validated) -> list[Section]:
     return [Section.of(Table("gains", "What each paper added on these images", caption, header, rows))]
 
 
-def about_labels(found: Validated, catalogue: Catalogue) -> list[Section]:
+def about_labels(found: Validated, catalogue: Catalogue, reasons: Reasons) -> list[Section]:
     sections = []
     if found.suspects and len(rows := found.suspects.rows):
         titles = (
             f"{catalogue.label(row)}, but looks like {catalogue.spell(guess)} ({probability:.0%})"
             for row, guess, probability in zip(*found.suspects, strict=True)
         )
-        gallery = thumbnails(catalogue, rows[:SUSPECTS_SHOWN], titles)
+        galleries = [
+            thumbnails(catalogue, rows[:SUSPECTS_SHOWN], titles),
+            *reasons.galleries(rows, found.suspects.guesses),
+        ]
         text = (
             f"A classifier that had not seen them disagrees with {len(rows):,} labels, and most with the first. Some "
             "are its own mistakes. suspect_labels.csv lists them all, and `actune label` lets you correct them."
         )
-        sections.append(Section("Labels that may be wrong", text, galleries=[gallery]))
+        sections.append(Section("Labels that may be wrong", f"{text} {EXPLAINED}", galleries=galleries))
     if found.near_duplicates is not None and found.near_duplicates.size:
         rows, groups = found.near_duplicates
         numbers, sizes = np.unique(groups, return_counts=True)

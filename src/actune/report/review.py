@@ -18,6 +18,7 @@ from actune.data.several import NO_CLASS
 from actune.models.decisions import confidence, decide
 from actune.report import findings
 from actune.report.figures import Picture, finish
+from actune.report.reasons import EXPLAINED, Reasons
 from actune.report.sections import Section, thumbnails
 from actune.report.table import Cell, Table
 
@@ -44,14 +45,14 @@ class Review:
         return [section.picture for section in self.sections if section.picture]
 
 
-def make_review(contest: dict[str, Any], found: Findings, catalogue: Catalogue) -> Review:
+def make_review(contest: dict[str, Any], found: Findings, catalogue: Catalogue, reasons: Reasons) -> Review:
     classes, judged, sections = catalogue.classes, found.judged, findings.about_more_labels(found.validated)
     if judged and judged.estimate():
         sections += [Section.of(_per_class(judged, classes)), Section.of(_leaving_to_a_person(judged))]
         sections += [] if judged.several else [Section.of(_confusion(judged, classes))]
         if judged.method != "cross-validation":  # whose mistakes are the suspect labels
-            sections += _mistakes(judged, catalogue)
-    sections += [*findings.about_labels(found.validated, catalogue), *findings.about_papers(found.validated)]
+            sections += _mistakes(judged, catalogue, reasons)
+    sections += [*findings.about_labels(found.validated, catalogue, reasons), *findings.about_papers(found.validated)]
     count = len(classes)
     palette = colormaps["tab10"](np.arange(count)) if count <= 10 else colormaps["turbo"](np.linspace(0, 1, count))
     colours = [to_hex(colour) for colour in palette]
@@ -143,7 +144,7 @@ def _confusion_picture(confusion: np.ndarray) -> Picture:
     return finish(figure, "confusion", "Confusion matrix, with classes in the order of the table above")
 
 
-def _mistakes(judged: HeldOutPredictions, catalogue: Catalogue) -> list[Section]:
+def _mistakes(judged: HeldOutPredictions, catalogue: Catalogue, reasons: Reasons) -> list[Section]:
     rows, probabilities = judged.rows, judged.probabilities.mean(0)
     predicted, sureness = decide(probabilities, judged.thresholds), confidence(probabilities, judged.thresholds)
     wrong = np.flatnonzero(~judged.correct.all(0))
@@ -153,7 +154,8 @@ def _mistakes(judged: HeldOutPredictions, catalogue: Catalogue) -> list[Section]
         f"{catalogue.label(rows[place])}, taken for {catalogue.spell(predicted[place])} ({sureness[place]:.0%})"
         for place in wrong
     )
-    return [Section("The most confident mistakes", galleries=[thumbnails(catalogue, rows[wrong], titles)])]
+    galleries = [thumbnails(catalogue, rows[wrong], titles), *reasons.galleries(rows[wrong], predicted[wrong])]
+    return [Section("The most confident mistakes", EXPLAINED, galleries=galleries)]
 
 
 def _map(points: np.ndarray, labels: np.ndarray, colours: list[str]) -> Picture:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from actune.data.catalogue import Catalogue
+from actune.data.decode import scaled_to
 from actune.report.figures import Picture
 from actune.report.table import Table
 
@@ -29,8 +30,10 @@ class Section:
 
 
 def thumbnails(catalogue: Catalogue, rows: np.ndarray, titles: Iterable[str]) -> list[Picture]:
-    pictures = []
-    for row, square, title in zip(rows, catalogue.images[rows], titles, strict=False):
-        Image.fromarray(square).resize((THUMBNAIL, THUMBNAIL)).save(stream := io.BytesIO(), "PNG")
-        pictures.append(Picture(catalogue.name(row), title, stream.getvalue()))
-    return pictures
+    shown = zip(rows.tolist(), titles, strict=False)
+    return [thumbnail(catalogue.name(row), title, Image.fromarray(catalogue.picture(row))) for row, title in shown]
+
+
+def thumbnail(name: str, title: str, image: Image.Image) -> Picture:
+    image.resize(scaled_to(*image.size, THUMBNAIL)).save(stream := io.BytesIO(), "PNG")
+    return Picture(name, title, stream.getvalue())

@@ -7,7 +7,7 @@ import numpy as np
 
 from actune.classifier.choosing import Candidate, choose, lead
 from actune.classifier.estimates import HeldOutPredictions, PrecisionEstimate
-from actune.classifier.findings import Findings
+from actune.classifier.findings import Alarms, Findings
 from actune.classifier.settings import FROZEN
 
 FORMAT = 1
@@ -22,6 +22,13 @@ BY_NAMES_ALONE = (
     "it has learnt from the classes' names and your images alone. There is no estimate of how good it is until you "
     "label some images, as with `actune label`"
 )
+WAYS = {
+    "average": "what it shows on average",
+    "outlines": "where its edges are",
+    "grid": "which part of it shows what",
+    "detail": "its least usual patches",
+    "shape": "its proportions and size",
+}
 ON_BACKBONES = {"adapt": "ACT and UBGEAN on frozen backbones", "tune": "ACT and UBGEAN on the tuned backbone"}
 
 
@@ -33,6 +40,7 @@ def describe(
     tied = [each.name for each in candidates if each is not winner and lead(winner, each) <= 0]
     details = [
         *_basis(findings.judged, findings, classes),
+        *_relied_on(findings.ways),
         *_about_names(findings),
         *_against_controls(candidates, controls),
     ]
@@ -61,7 +69,29 @@ def describe(
 
 def without_labels(encoder: str | None) -> dict[str, Any]:
     exported = f"the '{encoder}' encoder is exported as it is" if encoder else "ACT's embedding is exported"
-    return _stored(f"There are no labels, so no classifier could be fitted: {exported}.", [], encoder or "adapt", [])
+    hint = (
+        "If all these images are good and you want a detector of unusual ones, name that class, as with --class good."
+    )
+    verdict = f"There are no labels, so no classifier could be fitted: {exported}."
+    return _stored(verdict, [] if encoder else [hint], encoder or "adapt", [])
+
+
+def of_detector(usual: str, alarms: Alarms) -> dict[str, Any]:
+    verdict = (
+        f"Use the detector of unusual images: it has learnt from {alarms.learnt:,} of the class {usual!r}, and is set "
+        f"to raise a false alarm for {alarms.rate:.1%} of new ones like them."
+    )
+    details = [
+        "It relies on the patches that are least like any in those images. `actune explain` shows where they are."
+    ]
+    for kind, novelty in {"that class": alarms.of_usual, "other classes": alarms.of_others}.items():
+        if len(novelty):
+            details.append(
+                f"Of the {len(novelty):,} test images of {kind}, it calls {np.mean(novelty > 1):.1%} unusual."
+            )
+    if not len(alarms.of_others):
+        details.append("How many defects it finds is unknown, until you give some to `actune evaluate`.")
+    return _stored(verdict, details, "adapt", [])
 
 
 def _stored(verdict: str, details: list[str], winner: str, candidates: list[dict[str, Any]]) -> dict[str, Any]:
@@ -83,6 +113,15 @@ def _score(judged: HeldOutPredictions) -> str:
         f"its {estimate.title} is {estimate.score:.0f}% {BASES[judged.method].format(estimate.images)} "
         f"(95% interval {estimate.low:.0f}% to {estimate.high:.0f}%), where {guessing} scores {judged.by_guessing:.0f}%"
     )
+
+
+def _relied_on(ways: dict[str, float]) -> Iterator[str]:
+    used = sorted(((share, WAYS[way]) for way, share in ways.items() if share), reverse=True)
+    if len(used) > 1:
+        *first, last = (f"{text} ({share:.0%})" for share, text in used)
+        yield f"Of a picture, the model relies on {', '.join(first)} and {last}."
+    elif used:
+        yield f"Of a picture, the model relies on {used[0][1]}."
 
 
 def _about_names(findings: Findings) -> Iterator[str]:

@@ -15,6 +15,7 @@ import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from actune.atomic import replacing
 from actune.errors import ActuneError
@@ -95,17 +96,19 @@ class _Graph(nn.Module):
 
 
 def _trace(model: Model, images: Tensor, tensors: dict[str, Tensor]) -> Traced:
-    images = model.resize(images).contiguous()
+    # Pictures of another shape than the traced one, so that the check shows a graph that has kept that shape.
+    images, example = (_of_shape(model, images, *scales).contiguous() for scales in ((0.7, 1.6), (1.3, 1.1)))
+    free = {0: "batch", 2: "height", 3: "width"} if model.takes_own_size else {0: "batch"}
     encoded, shapes = model.encode(images), [{0: GROWING[name]} if name in GROWING else {} for name in tensors]
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # torch's deprecations of its own internals
         program = torch.onnx.export(
             _Graph(model, list(tensors)).eval(),
-            (images[[0, -1]], [value.clone() for value in tensors.values()]),  # one image would fix the batch size
+            (example[[0, -1]], [value.clone() for value in tensors.values()]),  # one image would fix the batch size
             input_names=["images", *tensors],
             output_names=list(_outputs(model, encoded)),
-            dynamic_shapes=({0: "batch"}, shapes),  # with a Dim, torch 2.9 refuses timm's transformers
+            dynamic_shapes=(free, shapes),  # with a Dim, torch 2.9 refuses timm's transformers
             dynamo=True,
             verbose=False,
         )
@@ -117,6 +120,12 @@ def _trace(model: Model, images: Tensor, tensors: dict[str, Tensor]) -> Traced:
     return Traced(traced, images.numpy(), encoded.numpy())
 
 
+def _of_shape(model: Model, images: Tensor, *scales: float) -> Tensor:
+    if not model.takes_own_size:
+        return model.resize(images)
+    return F.interpolate(images, [round(scale * model.input_size) for scale in scales], mode="bilinear")
+
+
 def _set_weights(graph: onnx.GraphProto, tensors: dict[str, Tensor], outputs: int) -> None:
     present = {each.name: each for each in graph.initializer}
     for name, value in tensors.items():
@@ -125,9 +134,10 @@ def _set_weights(graph: onnx.GraphProto, tensors: dict[str, Tensor], outputs: in
 
 
 def _key(description: dict[str, Any], tensors: dict[str, Tensor], code: str) -> str:
-    shared = [value for stem, value in description.get(SHARED, {}).items() if stem.startswith("backbones.")]
+    shared = [value for stem, value in description.get(SHARED, {}).items() if stem.startswith(("backbones.", "looks."))]
     shapes = {name: value.shape[name in GROWING :] for name, value in tensors.items()}
-    parts = [code, shared or description.get(CHECKSUM), shapes, *map(description.get, ("backbones", "preprocessing"))]
+    described = map(description.get, ("backbones", "looks", "preprocessing"))
+    parts = [code, shared or description.get(CHECKSUM), shapes, *described]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

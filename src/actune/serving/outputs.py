@@ -9,13 +9,12 @@ import numpy as np
 
 from actune.atomic import replacing
 from actune.data.decode import UnreadableImage
-from actune.data.folders.finding import PassedOver
 from actune.data.folders.tables.cells import as_text
 from actune.errors import ActuneError
 from actune.models.decisions import as_labels, confidence
 from actune.models.model import Model
 from actune.progress import console, printable, progress
-from actune.serving.inference import NOVEL_ABOVE, Batches, expand, load_for_use, run_in_batches
+from actune.serving.inference import NOVEL_ABOVE, Batches, listed_images, load_for_use, run_in_batches
 
 
 def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, details: bool = False) -> tuple[int, int]:
@@ -28,16 +27,12 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, det
         raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
     if details and network.novelty is None:
         console.print(
-            "This model does not measure novelty, so `novel` stays empty. One on backbones does.", style="yellow"
+            "This model does not measure novelty, so `novel` and `novelty` stay empty. One on backbones does.",
+            style="yellow",
         )
-    passed_over, unreadable = PassedOver(), []
-    files = [file for path in paths for file in expand(path, passed_over.add)]
-    for line in passed_over.lines():
-        console.print(printable(line), style="yellow")
+    files, unreadable = listed_images(paths), []
     if out.exists() and any(file.name == out.name and file.resolve() == out.resolve() for file in files):
         raise ActuneError(f"--out would replace {out}, which is one of the images. Choose another name.")
-    if not files:
-        raise ActuneError(f"There are no images in {', '.join(map(str, paths))}.")
 
     def report(error: UnreadableImage) -> None:
         unreadable.append(error.reason)
@@ -53,7 +48,7 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, det
 
     with replacing(out) as draft:
         if classify:
-            further = ["novel", *(f"p({name})" for name in network.classes)] if details else []
+            further = ["novel", *(f"p({name})" for name in network.classes), "novelty"] if details else []
             _write_csv(draft, ["label", "probability", *further], _predictions(batches(), network, details))
         elif out.suffix.lower() == ".csv":
             rows = (
@@ -75,6 +70,7 @@ def _predictions(batches: Batches, network: Model, details: bool) -> Iterator[li
             if details:
                 cells.append(str(novelty[0] > NOVEL_ABOVE).lower() if len(novelty) else "")
                 cells += [f"{probability:.6f}" for probability in row]
+                cells.append(f"{novelty[0]:.6f}" if len(novelty) else "")
             yield cells
 
 

@@ -12,6 +12,7 @@ from actune.data.class_names import tidy_labels
 from actune.data.folders.survey import Survey
 from actune.data.several import classes_in
 from actune.errors import ActuneError, unknown
+from actune.models.head import Strangeness
 from actune.models.model import Model
 from actune.progress import printable, progress
 from actune.serving.inference import run_in_batches
@@ -74,6 +75,8 @@ def score_folder(network: Model, root: Path, survey: Survey) -> Scores:
     classes = [name for name, count in survey.classes.items() if count]
     spellings = tidy_labels(classes, network.classes)
     names = {label: spellings.get(label) or label for label in classes}
+    if isinstance(network.novelty, Strangeness):  # to a detector, every other class is unusual
+        names = {label: name if name in network.classes else network.classes[1] for label, name in names.items()}
     entries = [entry for entry in survey.entries if entry.label is not None]
     if not classes:
         raise ActuneError(f"No image in {root} has a label. Put them in a folder for each class, or give --labels.")

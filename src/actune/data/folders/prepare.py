@@ -65,7 +65,7 @@ def prepare_folder(
     with Pictures(cache, side, folder.bands, code) as pictures:
         survey = survey_folder(folder, threads, files, pictures, page)
         _report_problems(survey, folder)
-        classes = list(survey.classes) if survey.can_classify else []  # the page may not have a second one yet
+        classes = list(survey.classes) if survey.can_classify else []
         own_test = any(entry.label is not None and entry.split == "test" for entry in survey.entries)
         decoding, named = Decoding(survey.window, folder.bands), survey.named if classes else {}
         about = About(
@@ -77,6 +77,7 @@ def prepare_folder(
             decoding,
             survey.several and bool(classes),
             named or None,
+            survey.usual,
         )
         drawn = {}
         if holds_out:

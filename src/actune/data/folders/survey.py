@@ -55,7 +55,13 @@ class Survey(Findings):
 
     @property
     def can_classify(self) -> bool:
-        return len(self.classes) > (0 if self.several else 1)
+        return len(self.classes) > (0 if self.several else 1) and not self.usual
+
+    @property
+    def usual(self) -> str | None:
+        """Gives the only class that there is to learn from. Its test images may have others, as defects do."""
+        known = {*all_classes_in(entry.label for entry in self.entries if entry.is_drawable), *self.named}
+        return known.pop() if len(known) == 1 and not self.several else None
 
     @property
     def files_by_class(self) -> dict[str, int]:
@@ -245,15 +251,14 @@ def _check_classes(survey: Survey, root: str) -> None:
     if len(survey.entries) < 2:
         survey.add(root, f"training needs 2 readable images, and it has {len(survey.entries)}", stops_training=True)
     classes = survey.classes
-    if classes and not survey.can_classify:
-        reason = f"all labels are {next(iter(classes))!r}; a classifier needs 2 classes"
-        survey.add(root, reason, stops_training=not survey.has_page)
+    if usual := survey.usual:
+        survey.add(root, f"{usual!r} is the only class to learn from, so the model is a detector of what is unlike it")
     for name in sorted(set(all_classes_in(survey.files)) - classes.keys()):
         survey.add(root, f"class {name!r} is left out: all its images are in other classes too")
     examples = {name: entry for entry in survey.entries for name in classes_in(entry.label)}
     trainable = set(all_classes_in(entry.label for entry in survey.entries if entry.is_drawable))
     for name, count in classes.items():
-        if name in survey.named:
+        if name in survey.named or usual:
             continue
         example = examples[name]
         if name not in trainable:

@@ -20,6 +20,8 @@ class Kind(NamedTuple):
 
 UPRIGHT, TRUE_COLOURS, ALL_CHANGES = Kind(True, False), Kind(False, True), Kind(True, True)
 KINDS = (UPRIGHT, TRUE_COLOURS, ALL_CHANGES)
+# The views of a layout, of whatever kind, since a flip, a turn or a deep crop would destroy it.
+NUDGES = FeatureViews(crop_area=[0.75, 1.0], crop_ratio=[0.9, 1.11], jitter=0.0, flip=0.0, quarter_turns=False)
 
 
 def render_kind(images: Tensor, names: np.ndarray, kind: Kind, recipe: FeatureViews, size: int, seed: int) -> Tensor:

@@ -20,6 +20,16 @@ def resampling_matrix(start: Tensor, length: Tensor, size_in: int, size_out: int
     return weights.div_(weights.sum(-1, keepdim=True))
 
 
+def to_side(images: Tensor, side: int) -> Tensor:
+    """Resizes to squares by two matrix products, which every ONNX runtime computes alike."""
+
+    def matrix(line: Tensor) -> Tensor:
+        length = torch.ones_like(line, dtype=torch.float32).sum()[None]  # so that an exported graph takes any size
+        return resampling_matrix(length * 0, length, line.shape[0], side)[0]
+
+    return matrix(images[0, 0, :, 0]) @ images @ matrix(images[0, 0, 0]).T
+
+
 def blur_matrix(sigma: Tensor, size: int) -> Tensor:
     """Gives (N, size, size), a Gaussian blur of one axis, with reflected edges and a kernel a tenth of `size`."""
     radius = max(1, size // 20)

@@ -145,6 +145,7 @@ const actions = {
   save: () => labelCurrent(tickedIn(cards[current])),
   skip: () => labelCurrent(null),
   enlarge: () => ($("#large").open ? $("#large").close() : cards[current] && ($("#large").showModal(), showCards())),
+  why: () => cards[current] && showReasons(cards[current]),
   undo: () =>
     inTurn(async () => {
       const last = steps.pop();
@@ -155,7 +156,7 @@ const actions = {
       showCards();
     }),
 };
-const LETTERS = { a: "accept-page", g: "accept", s: "skip", u: "undo", e: "enlarge" };
+const LETTERS = { a: "accept-page", g: "accept", s: "skip", u: "undo", e: "enlarge", w: "why" };
 
 function move(by) {
   current = Math.max(0, Math.min(cards.length - 1, current + by));
@@ -177,6 +178,10 @@ document.addEventListener("keydown", (event) => {
   const across = getComputedStyle($("#cards")).gridTemplateColumns.split(" ").length;
   const arrows = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across };
   const key = event.key.toLowerCase();
+  if ($("#reasons").open) {
+    $("#reasons").close(); // it is about one image, and a key may move on to the next
+    if (key === "w" || key === "escape") return event.preventDefault();
+  }
   if ((event.ctrlKey || event.metaKey) && key === "z") actions.undo();
   else if (event.ctrlKey || event.metaKey || event.altKey) return;
   else if (event.key in arrows) move(arrows[event.key]);
@@ -222,7 +227,7 @@ for (const button of document.querySelectorAll("[data-view]")) {
     }),
   );
 }
-$("#large").addEventListener("click", () => $("#large").close());
+for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("click", () => dialog.close());
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
 // ---- What the page shows
@@ -280,6 +285,25 @@ function showCards() {
   $("#skip span").textContent = view === "suspects" ? "Keep its label" : "Skip";
   $("#accept").disabled = !cards[current]?.guess;
   $("#accept-page").disabled = view === "suspects" || !cards.some((card) => card.guess && !card.done);
+}
+
+async function showReasons(card) {
+  const dialog = $("#reasons");
+  const show = (address, text, neighbours = []) => {
+    showImage($("#reasons > img"), address);
+    $("p", dialog).textContent = text;
+    fill($("div", dialog), "#neighbour", neighbours.length, () => {}).forEach((figure, place) => {
+      showImage($("img", figure), `images/${neighbours[place].id}`);
+      $("b", figure).textContent = neighbours[place].label;
+    });
+  };
+  dialog.dataset.card = card.id;
+  show(`images/${card.id}`, "Looking…");
+  dialog.showModal();
+  const found = await ask(`api/why?image=${card.id}`).catch((error) => ({ error: error.message }));
+  if (dialog.dataset.card !== card.id) return;
+  if (found.error) return show(`images/${card.id}`, found.error);
+  show(found.map, `Red and yellow mark what speaks for ${found.for}. Below are the labelled images most like it.`, found.neighbours);
 }
 
 function scrollToCurrent() {

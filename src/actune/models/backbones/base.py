@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from actune.data.features import Part
 from actune.data.imageset import LARGEST_DEFAULT_SIDE
-from actune.data.views.pixels import resampling_matrix
+from actune.data.views.pixels import to_side
 from actune.errors import ActuneError
 from actune.models.settings import BackboneSettings
 
 CONVOLUTIONAL_STRIDE = 32
 FEWEST_BLOCKS_OF_A_TRANSFORMER = 8
+MOST_PREFIX_TOKENS = 16  # the class token and registers
 RGB = (0, 1, 2)
 
 
@@ -67,17 +68,17 @@ class Backbone(nn.Module):
     def recompute_activations(self) -> None:
         raise ActuneError("tune.activation_checkpointing does not work with this backbone. Set it to false.")
 
+    def normalised_state(self, state: Tensor) -> Tensor:
+        """Gives a block's output in the form in which patches are compared."""
+        return state
+
     def encode(self, images: Tensor) -> Tensor:
         """Joins all depths' features of floats in [0, 1], (N, 3, H, W), at the size that those have."""
         return torch.cat([part.float() for depth in self.depths(self.normalise(images)) for part in depth], 1)
 
     def resize(self, images: Tensor, size: int | None = None) -> Tensor:
-        """Resizes squares by two matrix products, which every ONNX runtime computes alike."""
-        side, size = images.shape[-1], size or self.size
-        if side == size:
-            return images
-        matrix = resampling_matrix(torch.zeros(1), torch.full((1,), float(side)), side, size)[0].to(images.device)
-        return matrix @ images @ matrix.T
+        size = size or self.size
+        return images if images.shape[-1] == size else to_side(images, size)
 
     def choose_sizes(self, settings: BackboneSettings) -> None:
         """Sets `size` and `view_size` to ones at which it sees every pixel."""

@@ -12,10 +12,15 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from actune.errors import ActuneError
-from actune.models.backbones.base import CONVOLUTIONAL_STRIDE, Backbone, Preprocessing, tapped_blocks
+from actune.models.backbones.base import (
+    CONVOLUTIONAL_STRIDE,
+    MOST_PREFIX_TOKENS,
+    Backbone,
+    Preprocessing,
+    tapped_blocks,
+)
 from actune.models.backbones.processors import preprocessing_of
 
-MOST_PREFIX_TOKENS = 16  # the class token and registers
 FINAL_NORMS = ("layernorm", "post_layernorm", "norm")
 
 transformers.logging.set_verbosity_error()  # it reports each classifier that it leaves out
@@ -69,7 +74,7 @@ class HuggingFace(Backbone):
             options["noise"] = torch.arange(patches, device=images.device).float().expand(images.shape[0], -1)
         output = self.network(pixel_values=images, output_hidden_states=True, **options)
         states = output.hidden_states[1:]
-        early = [self._normalised(states[block]) for block in tapped_blocks(len(states))[:-1]]
+        early = [self.normalised_state(states[block]) for block in tapped_blocks(len(states))[:-1]]
         depths = [_pooled(state, patches) for state in [*early, output.last_hidden_state]]
         return [*depths[:-1], self.last_depth(output, depths[-1])]
 
@@ -77,7 +82,7 @@ class HuggingFace(Backbone):
         pooled = output.get("pooler_output") if self.own_pooling else None
         return plain if pooled is None else [pooled.flatten(1), plain[-1]]
 
-    def _normalised(self, state: Tensor) -> Tensor:
+    def normalised_state(self, state: Tensor) -> Tensor:
         """Tokens go through the final norm, without which a few huge ones decide the mean."""
         if state.ndim == 4:
             return state

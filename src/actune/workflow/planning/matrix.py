@@ -241,9 +241,11 @@ def _features(params: Params, dataset: str) -> Job:
     inputs = {"images": Input(f"prepare/{dataset}", CATALOGUE)}
     outside: list[Path] = []
     uses = augmentations_of(settings.features.augmentation)
-    # Both sides of a transfer need the same backbones, so neither may leave one to a trial.
+    # Both sides of a transfer need the same backbones and looks, so neither may leave one to a trial.
     pairs = [(name, each.source) for name, each in params.adapt.items() if each.source not in (None, name)]
-    backbones = [each for each in settings.backbones if not (each.for_names and any(dataset in pair for pair in pairs))]
+    transfers = any(dataset in pair for pair in pairs)
+    backbones = [each for each in settings.backbones if not (each.for_names and transfers)]
+    features = settings.features.model_copy(update={"looks": []}) if transfers else settings.features
     for backbone in backbones:
         if backbone.name in params.methods:
             cell = Cell(settings.source or dataset, backbone.name, seed=params.seeds[0])
@@ -253,7 +255,7 @@ def _features(params: Params, dataset: str) -> Job:
             uses |= architecture_of(params, cell)
         elif backbone.path:
             outside += model_files(backbone.path)
-    values = {"backbones": backbones, "features": settings.features}
+    values = {"backbones": backbones, "features": features}
     return make_job(
         params, "features", Cell(dataset), settings=values, inputs=inputs, outside=tuple(outside), uses=uses
     )

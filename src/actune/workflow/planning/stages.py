@@ -21,8 +21,7 @@ FOLDER_READER = {
     "reader of folders": Entry(version=3, change="it writes a catalogue, and reads rightly what was misread")
 }
 # What each stage's last version changed.
-SHARDS = "features are kept in shards, and every labelled image has views"
-ROUNDS = "the classifier uses the classes' names, and learns from its guesses for several rounds"
+LOOKS = "the classifier may use the classes' names, and a picture's layout, shape and unusual patches"
 
 STAGES: Registry[Stage] = Registry("stage")
 
@@ -41,11 +40,11 @@ _register("cache", "dataset seed", "prepare", "data/pairs/{cell}", gpu=True)
 _register_long("pretrain", "dataset method seed", "prepare cache pretrain")  # it reads its own kind for transfer
 _register_long("evaluate", "dataset method seed", "prepare cache pretrain")
 _register_long("finetune", "dataset method objective seed", "prepare pretrain")
-_register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=3, change=SHARDS)
-_register("adapt", "dataset", "prepare features", gpu=True, version=5, change=ROUNDS)
-_register_long("tune", "dataset", "prepare features", version=5, change=ROUNDS)
+_register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=4, change=LOOKS)
+_register("adapt", "dataset", "prepare features", gpu=True, version=6, change=LOOKS)
+_register_long("tune", "dataset", "prepare features", version=6, change=LOOKS)
 _register("sweep", "sweep", "evaluate finetune adapt tune")
 _register_long("theory", "study", "prepare")
-_register_long("select", "dataset", "prepare pretrain finetune adapt tune", version=4, change=ROUNDS)
+_register_long("select", "dataset", "prepare pretrain finetune adapt tune", version=5, change=LOOKS)
 _register("export", "dataset", "prepare select", "results/{name}/model", version=2, change="torch exports the head too")
 _register("tables", "", " ".join(STAGES), "results/{name}/tables")

@@ -34,4 +34,4 @@ def run(task: Task, head: HeadSettings, features: FeatureSettings, shots: list[i
 
 def read_features(prepared: Path, encoded: Path, threads: int = 1) -> tuple[Catalogue, Features]:
     catalogue = open_catalogue(prepared, threads)
-    return catalogue, Features(open_stores(encoded), catalogue.keys)
+    return catalogue, Features(open_stores(encoded), catalogue)

@@ -8,6 +8,7 @@ import torch
 
 from actune.data.catalogue import open_catalogue
 from actune.data.views.render import to_float
+from actune.models import labelled
 from actune.models.store import copy_model, save_in_one_file
 from actune.papers.evaluation.rows import Row
 from actune.progress import log
@@ -25,6 +26,7 @@ def run(task: Task) -> None:
     # MLflow gets the model as it was fitted, whose large files are links.
     shutil.copytree(task.out, task.logged_model)
     copy_model(task.input("winner"), task.logged_model)
+    (task.logged_model / labelled.FILE).unlink(missing_ok=True)  # a server has no use for the names of the user's files
 
     squares = open_catalogue(task.input("images")).images[np.arange(CHECKED_IMAGES)]
     sample = to_float(torch.from_numpy(squares).permute(0, 3, 1, 2))

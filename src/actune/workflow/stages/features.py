@@ -40,14 +40,16 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
         candidates = worth_trying(list(zip(backbones, task.backbones, strict=True)), catalogue)
         tried = stores_for(candidates, features, device, home, task.code)
         tried = [_carried_over(task, store, catalogue, features) for store in tried]
-        stores, choice = choose_stores(catalogue, tried, [place for _, place in candidates], features, device)
+        stores, choice, _, rejected = choose_stores(
+            catalogue, tried, [place for _, place in candidates], features, device
+        )
     passes = encode(catalogue, stores, features, device, task.runtime.shard_images, task.shard)
     log.info("%d images; %d passes through a backbone", len(catalogue), passes)
     if task.shard:
         return
     save_stores(stores, task.out, choice)
-    drop_other_stores(tried, home)
-    found = Features(stores, catalogue.keys)
+    drop_other_stores([*tried, *stores, *rejected], home)
+    found = Features(stores, catalogue)
     counts = {"files": catalogue.about.files, "images": len(found), "viewed_images": int(found.has_views.sum())}
     counts["width"] = sum(part.width for part in found.parts)
     save_scores([Row("features", name, count) for name, count in counts.items()], task.out)

@@ -41,9 +41,14 @@ def run(task: Task, refit: str, controls: dict[str, str], fallback: str | None, 
             findings = replace(findings, validated=load_findings(task.input("adapt")).validated)
         description = verdict.describe(candidates, winner, controls, findings, len(catalogue.classes))
     else:
-        copy_model(task.input("adapt" if "adapt" in task.inputs else f"{fallback}/{FROZEN}"), task.out)
+        if "adapt" not in task.inputs and catalogue.about.usual:
+            fits[str(fallback)].save(task.out)
+        else:
+            copy_model(task.input("adapt" if "adapt" in task.inputs else f"{fallback}/{FROZEN}"), task.out)
         findings = load_findings(task.input("adapt")) if "adapt" in task.inputs else fits[str(fallback)].findings
         description = verdict.without_labels(None if "adapt" in task.inputs else fallback)
+        if findings.alarms:
+            description = verdict.of_detector(str(catalogue.about.usual), findings.alarms)
 
     log.info("%s", description["verdict"])
     (task.out / "contest.json").write_text(json.dumps(description, indent=2))
@@ -71,7 +76,7 @@ def _fit_encoders(
             [(BackboneSettings(name=name), folder)], settings.features, device, home / "stores", task.code
         )
         encode(catalogue, stores, settings.features, device)
-        features, kept = Features(stores, catalogue.keys), home / "fits" / name
+        features, kept = Features(stores, catalogue), home / "fits" / name
         fits[name] = fit(
             catalogue, features, settings, device, refit=refit, role="challenger", kept=kept, code=task.code
         )

@@ -14,6 +14,7 @@ from actune.errors import check_format
 from actune.report import adapted, verdict
 from actune.report.figures import Picture, make_figures, view_grid
 from actune.report.page import Report
+from actune.report.reasons import Reasons
 from actune.report.review import make_review, problem_table
 from actune.report.settings import TableSettings
 from actune.report.sweeps import show_sweep
@@ -97,7 +98,7 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         open_catalogue(task.input(select.inputs["dataset"].job), task.threads),
         task.input(f"export/{select.cell}"),
     )
-    report.review = make_review(contest, found, catalogue)
+    report.review = make_review(contest, found, catalogue, Reasons(model, catalogue))
     if contest["winner"] in adapted.STAGES and (choice := read_choice(task.input(f"features/{select.cell}"))):
         report.review.details.append(choice)
     report.review.details.append(_cost(task, model))
@@ -113,8 +114,9 @@ def _cost(task: Task, model: Path) -> str:
     def measured(folder: Path, name: str) -> float:
         return float((read_manifest(folder) or {}).get("runtime", {}).get(name, 0))
 
-    side = json.loads((model / "model.json").read_text())["preprocessing"]["size"]
-    text = f"It takes images at {side} × {side} pixels, and has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
+    stated = json.loads((model / "model.json").read_text())["preprocessing"]
+    size = "their own size" if stated.get("own_size") else "{size} × {size} pixels".format(**stated)
+    text = f"It takes images at {size}, and has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
     if seconds := measured(model, "seconds_per_image"):
         text += f"; as ONNX it needs {1000 * seconds:,.1f} ms for one on this CPU"
     total = sum(measured(job.folder, "seconds") for job in task.inputs.values())

@@ -1,0 +1,129 @@
+"""Which looks are worth a pass over all images. Each is tried on some labelled ones first.
+
+The trial only says which looks there are. Every fold of the estimate weighs them anew.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from actune.classifier import looks
+from actune.classifier.cases import Case
+from actune.classifier.encode import encode
+from actune.classifier.examples import examples_of
+from actune.classifier.ridge import left_out
+from actune.classifier.settings import FeatureSettings
+from actune.classifier.weighing import mixtures
+from actune.data.catalogue import Catalogue
+from actune.data.features import Features, Store
+from actune.models.backbones.stored import StoredBackbone
+
+TRIED_CHEAPLY, MOST_TRIED_IN_TILES, FEWEST_TRIED_IN_TILES = 200, 60, 24  # labelled images
+IMAGES_FOR_ONE_TRIED = 8  # so that the trial of the tiles costs a small part of the run
+LABELS_OF_A_CLASS, FEWEST_JUDGED = 5, 8
+# Doubt is the loss on labels that were left out, against that of guessing.
+LITTLE_DOUBT, MUCH_DOUBT = 0.05, 0.6
+# A look must remove so much of it; and, since few labels favour one by luck, this share over the root of their count.
+LEAST_GAIN, LUCK = 0.03, 0.8
+
+
+class Tried(NamedTuple):
+    store: Store
+    is_kept: bool
+    sentence: str
+
+
+def try_looks(
+    catalogue: Catalogue, stores: list[Store], settings: FeatureSettings, device: torch.device, by_names: float = 1
+) -> list[Tried]:
+    """The `catalogue` has only the labels that may be learnt. `by_names` is the doubt that the classes' names leave."""
+    trial = _Trial(catalogue, stores, settings, device, by_names)
+    for title, rows, begin in trial.candidates():
+        if (before := trial.doubt(rows, trial.kept)) > LITTLE_DOUBT and (store := begin()):
+            without, after = trial.doubt(rows, []), trial.doubt(rows, [*trial.kept, store])
+            is_kept = before - after >= LEAST_GAIN and after <= without * (1 - LUCK / len(rows) ** 0.5)
+            change = f"{title} took the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
+            outcome = "so that look is kept" if is_kept else "which is too little"
+            trial.tried.append(Tried(store, is_kept, f"{change}, {outcome}."))
+    return trial.tried
+
+
+def few_labelled(catalogue: Catalogue, count: int, of_a_class: int = 1) -> np.ndarray:
+    """Takes the classes in turn, as many as can have so many labels, and first those images that no model picked.
+
+    A new label seldom changes the choice.
+    """
+    rows = catalogue.by_content(catalogue.labelled)
+    rows = rows[np.argsort(catalogue.picked[rows], kind="stable")]
+    rows = rows[np.isin(catalogue.strata[rows], pd.unique(catalogue.strata[rows])[: count // of_a_class])]
+    turns = pd.Series(strata := catalogue.strata[rows]).groupby(strata).cumcount().to_numpy()
+    return np.sort(rows[np.argsort(turns, kind="stable")[:count]])
+
+
+@dataclass
+class _Trial:
+    catalogue: Catalogue
+    stores: list[Store]  # of the backbones
+    settings: FeatureSettings
+    device: torch.device
+    by_names: float
+    tried: list[Tried] = field(default_factory=list)
+
+    @property
+    def kept(self) -> list[Store]:
+        return [each.store for each in self.tried if each.is_kept]
+
+    def candidates(self) -> Iterator[tuple[str, np.ndarray, Callable[[], Store | None]]]:
+        """Gives the looks that could show more than the square's average, the cheapest first, with rows to try on."""
+        catalogue, allowed, device = self.catalogue, self.settings.looks, self.device
+        first, last = self.stores[0], [store for store in self.stores if not store.for_names][-1]
+        rows = few_labelled(catalogue, TRIED_CHEAPLY, LABELS_OF_A_CLASS)
+        if "shape" in allowed and (catalogue.sizes != catalogue.sizes[0]).any():
+            yield "Proportions and size", rows, partial(looks.shape_store, first, device)
+        if "layout" in allowed:
+            yield "The layout", rows, partial(looks.layout_store, last, first.viewed, device)
+        side = StoredBackbone.open(first.folder).description["size"]
+        if "detail" not in allowed or np.median(catalogue.sizes.max(1)) < side:
+            return
+        count = int(np.clip(len(catalogue) // IMAGES_FOR_ONE_TRIED, FEWEST_TRIED_IN_TILES, MOST_TRIED_IN_TILES))
+        rows = few_labelled(catalogue, count, LABELS_OF_A_CLASS)
+        for tiles in (looks.FEW_TILES, looks.MANY_TILES):
+            begin = partial(looks.detail_store, catalogue, first, tiles, device)
+            yield f"Unusual patches in {tiles} tiles", rows, begin
+            has_paid = any("detail" in store.ways for store in self.kept)
+            if not (looks.is_large(catalogue, side) and (has_paid or self.doubt(rows, self.kept) > MUCH_DOUBT)):
+                return
+
+    def doubt(self, rows: np.ndarray, of_looks: list[Store]) -> float:
+        """Gives the least that the names or a mixture of the average and those looks leave, or 0 if too few tell."""
+        if len(rows) < FEWEST_JUDGED:
+            return 0
+        examples, _ = examples_of(case := Case.of(self.catalogue.only(rows)), torch.device("cpu"))
+        if not examples or not (judged := examples.judged(case.groups)).any():
+            return 0
+        encode(self.catalogue, [*self.stores, *of_looks], self.settings, self.device, among=rows)
+        features = Features([*self.stores, *of_looks], self.catalogue)
+        parts = torch.from_numpy(features.clean(rows)).float().split([part.width for part in features.parts], 1)
+        count = len(parts) - sum(len(store.ways) for store in of_looks)
+        last_layers = [values for values, part in zip(parts, features.parts, strict=True) if part.main]
+        ways = [parts[:count], last_layers, *([part] for part in parts[count:])]
+        outputs = torch.stack(
+            [left_out(_embedded(each), examples.targets, examples.weights, case.groups) for each in ways]
+        )
+        return min(
+            self.by_names, float(examples.losses(torch.tensordot(mixtures(len(ways)), outputs, 1), judged).min())
+        )
+
+
+def _embedded(parts: Sequence[Tensor]) -> Tensor:
+    """Gives the parts equal weight, in as few dimensions as there are images, and as the only view of each."""
+    centred = [part - part.mean(0) for part in parts]
+    joined = F.normalize(torch.cat([part / part.norm(dim=1).mean().clamp(min=1e-6) for part in centred], 1))
+    return torch.linalg.qr(joined.T).R.T[None]

@@ -1,0 +1,1 @@
+"""Ways to look at a picture beside the average of a backbone's patches."""
