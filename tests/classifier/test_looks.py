@@ -140,6 +140,12 @@ def test_the_layout_tells_left_from_right_better_than_the_average(tiny, tmp_path
     )
 
 
+def test_twins_do_not_hide_the_doubt_from_the_trial(tiny):
+    scenes = [np.asarray(wedge(seed, seed % 2)) for seed in range(16)]
+    frames = [np.minimum(scene, 250) + np.uint8(step) for scene in scenes for step in range(4)]
+    assert "layout" in looks_of(fitted(tiny, frames, np.arange(64) // 4 % 2))
+
+
 def test_no_look_is_kept_where_the_average_is_enough(tiny):
     images = [picture(seed, (20 + seed % 7, 24), seed % 3) for seed in range(45)]
     classifier = fitted(tiny, images, [seed % 3 if seed < 24 else None for seed in range(45)])
@@ -175,6 +181,7 @@ def test_good_images_alone_give_a_detector(tiny, tmp_path):
 def test_a_detector_learns_from_the_labelled_images_only_and_states_the_rate_that_they_allow(tiny):
     detector = fitted(tiny, plates(range(9), False) + plates(range(9, 30), True), [7] * 9 + [None] * 21)
     assert detector.predict(plates([50, 51], True)).tolist() == ["unusual"] * 2 and detector.classes_[0] == 7
+    assert detector.score(plates([50, 51], True), [1, 2]) == 1
     assert json.loads(detector._files["model.json"])["detector"] == {"false_alarms": 0.1, "images": 9}
     with pytest.raises(ActuneError, match="needs 2 images"):
         fitted(tiny, plates(range(9), False), ["good"] + [None] * 8)

@@ -41,6 +41,7 @@ def test_good_training_images_give_a_detector_that_the_test_folder_judges(tmp_pa
     write_plates(tmp_path / "plates/test/good", range(100, 110), False)
     write_plates(tmp_path / "plates/test/stain", range(200, 206), True)
     enter_workspace(tmp_path, monkeypatch)
+    edit_params(Path(), {"select.refit": "never"})  # which draws splits, though a detector has nothing to hold out
     summary = (build() / "summary.txt").read_text()
     assert "from 59 of the class 'good'" in summary and "false alarm for 5.0%" in summary
     assert "6 test images of other classes, it calls 100.0% unusual" in summary

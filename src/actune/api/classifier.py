@@ -31,6 +31,7 @@ from actune.devices import choose_device
 from actune.errors import ActuneError
 from actune.models.decisions import decide
 from actune.models.description import read_description
+from actune.models.head import Strangeness
 from actune.models.labelled import NEIGHBOURS, Labelled, Neighbour
 from actune.models.model import Model
 from actune.models.store import load, save_in_one_file
@@ -186,6 +187,10 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         if not (rows := [row for row, names in enumerate(members) if names is not None]):
             raise ActuneError("No image has a label.")
         predicted = self.predict([images[row] for row in rows])
+        if isinstance(self._model.novelty, Strangeness):  # to a detector, every other class is unusual
+            usual, unusual = self._model.classes
+            is_usual = (_as_texts(list(each or ())) == _as_texts(usual) for each in members)
+            members = [frozenset([usual if each else unusual]) for each in is_usual]
         correct = [
             _as_texts(answer) == _as_texts(list(members[row] or ()))
             for row, answer in zip(rows, predicted, strict=True)

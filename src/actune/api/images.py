@@ -92,7 +92,7 @@ def catalogue_of(
     if labels.several or len(classes) > 1:
         return unlabelled.with_classes(agreed, classes, labels.several)
     is_usual = np.where(np.isin(np.arange(len(rows)), list(agreed)), 1, UNLABELLED)
-    return replace(unlabelled, about=about._replace(classes=[], named=None, usual=classes[0]), is_usual=is_usual)
+    return replace(unlabelled, about=about._replace(classes=[], usual=classes[0]), is_usual=is_usual)
 
 
 def _originals(images: Sequence[Any], numbers: list[int], squares: Squares, keys: np.ndarray) -> Originals:

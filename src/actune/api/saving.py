@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -32,7 +33,7 @@ def save_model(stored: dict[str, bytes], side: int, folder: Path) -> None:
             if os.path.lexists(place := folder / file.name) and not file.name.startswith(replaceable):
                 raise ActuneError(f"{place} would be replaced, and actune did not save it. Choose another folder.")
         if labelled.FILE in replaceable:  # which would not fit a model that comes without one
-            (folder / labelled.FILE).unlink(missing_ok=True)
+            (folder / labelled.FILE).unlink()
         for file in files:
             file.replace(folder / file.name)
 
@@ -45,8 +46,15 @@ def _earlier_model(folder: Path) -> tuple[str, ...]:
         return ()
     if not keys >= {"format", "classes", "preprocessing"} or keys.isdisjoint({"encoder", "backbones"}):
         return ()
+    own = ("model.json", "model.safetensors", *[labelled.FILE] * _lists_labelled_images(folder))
     export = (folder / "MLmodel").read_text(errors="replace") if (folder / "MLmodel").is_file() else ""
     if "loader_module: actune" not in export:
-        return ("model.json", "model.safetensors", labelled.FILE)
+        return own
     named = [name for name in (environment.CODE, environment.CONDA, environment.VIRTUALENV) if name in export]
-    return ("model.json", "model.safetensors", labelled.FILE, "model.onnx", "MLmodel", "requirements.txt", *named)
+    return (*own, "model.onnx", "MLmodel", "requirements.txt", *named)
+
+
+def _lists_labelled_images(folder: Path) -> bool:
+    with suppress(Exception):  # numpy has several errors for a file that is not what it expects
+        return labelled.Labelled.open(folder) is not None
+    return False

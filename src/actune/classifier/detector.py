@@ -32,11 +32,10 @@ UNUSUAL = "unusual"
 
 
 def usual_rows(catalogue: Catalogue) -> np.ndarray:
-    """Gives those with the usual class's label; or, if that is only a name, all that have no label."""
+    """Gives those with the usual class's label; and, if the user named that class, all that have no label."""
     assert catalogue.is_usual is not None
     rows = catalogue.by_content(catalogue.learnable)
-    labelled = rows[catalogue.is_usual[rows] == 1]
-    return labelled if len(labelled) else rows[catalogue.is_usual[rows] != 0]
+    return rows[catalogue.is_usual[rows] != 0] if catalogue.about.named else rows[catalogue.is_usual[rows] == 1]
 
 
 @torch.no_grad()

@@ -4,8 +4,8 @@ The trial only says which looks there are. Every fold of the estimate weighs the
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from actune.classifier import looks
 from actune.classifier.cases import Case
 from actune.classifier.encode import encode
 from actune.classifier.examples import examples_of
+from actune.classifier.near_duplicates import find_near_duplicates
 from actune.classifier.ridge import left_out
 from actune.classifier.settings import FeatureSettings
 from actune.classifier.weighing import mixtures
@@ -27,6 +28,7 @@ from actune.models.backbones.stored import StoredBackbone
 
 TRIED_CHEAPLY, MOST_TRIED_IN_TILES, FEWEST_TRIED_IN_TILES = 200, 60, 24  # labelled images
 IMAGES_FOR_ONE_TRIED = 8  # so that the trial of the tiles costs a small part of the run
+DIRECTIONS_OF_LIKENESS = 256
 LABELS_OF_A_CLASS, FEWEST_JUDGED = 5, 8
 # Doubt is the loss on labels that were left out, against that of guessing.
 LITTLE_DOUBT, MUCH_DOUBT = 0.05, 0.6
@@ -90,7 +92,7 @@ class _Trial:
         if "layout" in allowed:
             yield "The layout", rows, partial(looks.layout_store, last, first.viewed, device)
         side = StoredBackbone.open(first.folder).description["size"]
-        if "detail" not in allowed or np.median(catalogue.sizes.max(1)) < side:
+        if "detail" not in allowed or not catalogue.originals or np.median(catalogue.sizes.max(1)) < side:
             return
         count = int(np.clip(len(catalogue) // IMAGES_FOR_ONE_TRIED, FEWEST_TRIED_IN_TILES, MOST_TRIED_IN_TILES))
         rows = few_labelled(catalogue, count, LABELS_OF_A_CLASS)
@@ -103,14 +105,14 @@ class _Trial:
 
     def doubt(self, rows: np.ndarray, of_looks: list[Store]) -> float:
         """Gives the least that the names or a mixture of the average and those looks leave, or 0 if too few tell."""
-        if len(rows) < FEWEST_JUDGED:
+        if len(rows) < FEWEST_JUDGED or self.by_names <= LITTLE_DOUBT:
             return 0
-        examples, _ = examples_of(case := Case.of(self.catalogue.only(rows)), torch.device("cpu"))
+        case = Case.of(replace(self.catalogue.only(rows), groups=self._groups))
+        examples, _ = examples_of(case, torch.device("cpu"))
         if not examples or not (judged := examples.judged(case.groups)).any():
             return 0
         encode(self.catalogue, [*self.stores, *of_looks], self.settings, self.device, among=rows)
-        features = Features([*self.stores, *of_looks], self.catalogue)
-        parts = torch.from_numpy(features.clean(rows)).float().split([part.width for part in features.parts], 1)
+        parts = _parts(features := Features([*self.stores, *of_looks], self.catalogue), rows)
         count = len(parts) - sum(len(store.ways) for store in of_looks)
         last_layers = [values for values, part in zip(parts, features.parts, strict=True) if part.main]
         ways = [parts[:count], last_layers, *([part] for part in parts[count:])]
@@ -121,9 +123,35 @@ class _Trial:
             self.by_names, float(examples.losses(torch.tensordot(mixtures(len(ways)), outputs, 1), judged).min())
         )
 
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """Gives the user's, or else near-duplicates much as a fit finds them. A twin would leave no doubt to remove."""
+        if (catalogue := self.catalogue).groups is not None:
+            return catalogue.groups
+        tried = few_labelled(catalogue, TRIED_CHEAPLY, LABELS_OF_A_CLASS)
+        rows = catalogue.by_content(np.union1d(catalogue.sample(self.settings.view_images), tried))
+        unviewed = [replace(store, viewed=False) for store in self.stores if not store.for_names]
+        encode(catalogue, unviewed, self.settings, self.device, among=rows)
+        joined = _joined(_parts(Features(unviewed, catalogue), rows))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            axes, spreads, _ = torch.svd_lowrank(joined, min(DIRECTIONS_OF_LIKENESS, *joined.shape), niter=1)
+        partly_whitened = axes * spreads / (spreads.square() + spreads.square().mean() / 2).sqrt().clamp(min=1e-6)
+        groups = np.arange(len(catalogue))
+        groups[rows] = rows[find_near_duplicates(F.normalize(partly_whitened))]
+        return groups
+
+
+def _parts(features: Features, rows: np.ndarray) -> Sequence[Tensor]:
+    return torch.from_numpy(features.clean(rows)).float().split([part.width for part in features.parts], 1)
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    """Centres the parts, and gives them equal weight."""
+    centred = (part - part.mean(0) for part in parts)
+    return F.normalize(torch.cat([part / part.norm(dim=1).mean().clamp(min=1e-6) for part in centred], 1))
+
 
 def _embedded(parts: Sequence[Tensor]) -> Tensor:
-    """Gives the parts equal weight, in as few dimensions as there are images, and as the only view of each."""
-    centred = [part - part.mean(0) for part in parts]
-    joined = F.normalize(torch.cat([part / part.norm(dim=1).mean().clamp(min=1e-6) for part in centred], 1))
-    return torch.linalg.qr(joined.T).R.T[None]
+    """Gives them in as few dimensions as there are images, and as the only view of each."""
+    return torch.linalg.qr(_joined(parts).T).R.T[None]

@@ -77,7 +77,7 @@ class Advisor:
         given = {row: labels[self.paths[row]] for row in self.offered.tolist() if self.paths[row] in labels}
         # Without an image-text backbone, a name alone is nothing to learn from.
         classes = sorted({*all_classes_in(given.values()), *(named if self.start.fitter.texts else ())})
-        start = replace(self.start.catalogue, about=self.start.catalogue.about._replace(named=named))
+        start = replace(self.start.catalogue, about=self.start.catalogue.about._replace(named=named, usual=None))
         members = {row: classes_in(label) for row, label in given.items()}
         catalogue = start.with_classes(members, classes, self.store.has_several(table))
         decisions = [table.decisions.get(path) for path in self.paths]

@@ -84,6 +84,7 @@ def of_detector(usual: str, alarms: Alarms) -> dict[str, Any]:
     details = [
         "It relies on the patches that are least like any in those images. `actune explain` shows where they are."
     ]
+    details.append("If they are many shots of a few things, name their groups, or new things will raise more alarms.")
     for kind, novelty in {"that class": alarms.of_usual, "other classes": alarms.of_others}.items():
         if len(novelty):
             details.append(

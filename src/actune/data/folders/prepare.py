@@ -67,7 +67,7 @@ def prepare_folder(
         _report_problems(survey, folder)
         classes = list(survey.classes) if survey.can_classify else []
         own_test = any(entry.label is not None and entry.split == "test" for entry in survey.entries)
-        decoding, named = Decoding(survey.window, folder.bands), survey.named if classes else {}
+        decoding, named = Decoding(survey.window, folder.bands), survey.named if classes or survey.usual else {}
         about = About(
             classes,
             side,
@@ -148,7 +148,7 @@ def _draw(survey: Survey, folder: FolderSettings, data: DataSettings, saved_spli
 
 def _untrained(survey: Survey, drawn: dict[str, str]) -> set[str]:
     trained = all_classes_in(each.label for each in survey.entries if drawn.get(each.digest) in ("train", POOL))
-    return survey.classes.keys() - survey.named.keys() - set(trained)
+    return set() if survey.usual else survey.classes.keys() - survey.named.keys() - set(trained)
 
 
 def _members(entries: list[Entry], drawn: dict[str, str], classes: list[str], data: DataSettings) -> Members:

@@ -60,8 +60,9 @@ class Survey(Findings):
     @property
     def usual(self) -> str | None:
         """Gives the only class that there is to learn from. Its test images may have others, as defects do."""
-        known = {*all_classes_in(entry.label for entry in self.entries if entry.is_drawable), *self.named}
-        return known.pop() if len(known) == 1 and not self.several else None
+        counts = Counter(all_classes_in(entry.label for entry in self.entries if entry.is_drawable))
+        known = {*counts, *self.named}
+        return known.pop() if len(known) == 1 and not self.several and (self.named or counts.total() > 1) else None
 
     @property
     def files_by_class(self) -> dict[str, int]:
@@ -253,6 +254,9 @@ def _check_classes(survey: Survey, root: str) -> None:
     classes = survey.classes
     if usual := survey.usual:
         survey.add(root, f"{usual!r} is the only class to learn from, so the model is a detector of what is unlike it")
+    elif classes and not survey.can_classify:
+        reason = f"the only label is {next(iter(classes))!r}; a classifier needs 2 classes, and a detector 2 images"
+        survey.add(root, reason, stops_training=not survey.has_page)
     for name in sorted(set(all_classes_in(survey.files)) - classes.keys()):
         survey.add(root, f"class {name!r} is left out: all its images are in other classes too")
     examples = {name: entry for entry in survey.entries for name in classes_in(entry.label)}

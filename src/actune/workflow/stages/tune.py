@@ -26,14 +26,16 @@ def run(task: Task, tune: TuneSettings, head: HeadSettings, features: FeatureSet
     if not len(catalogue.rows("val")):
         log.warning("there are no validation images to judge a tuned model by, so none is made; see data.val_size")
         return
-    if catalogue.about.several or catalogue.only(catalogue.rows("train")).only_named:
+    if not catalogue.classes or catalogue.about.several or catalogue.only(catalogue.rows("train")).only_named:
         log.warning(
             "deeper tuning needs one class for each image, and labels of every class, so no tuned model is made"
         )
         return
     device, train = task.start_torch(), catalogue.rows("train")
     catalogue = replace(catalogue, images=open_stacked(task.input("dataset")))  # which training reads many times
-    if task.earlier and was_tuned_alike(task.earlier, task.identity, [store.folder for store in frozen.stores]):
+    if task.earlier and was_tuned_alike(
+        task.earlier, task.identity, [store.folder for store in frozen.stores if not store.ways]
+    ):
         log.info("keeping the backbone that an earlier release tuned")
         backbone, history = load(task.earlier).backbone.to(device), read_curves(task.earlier)
     else:
