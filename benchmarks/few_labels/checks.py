@@ -3,6 +3,7 @@
 import sys
 import tarfile
 from collections.abc import Callable, Iterator
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from PIL import Image, ImageEnhance
 
 from actune.classifier.balanced import balanced_accuracy
-from actune.classifier.fitter import DEFAULT, Fitter
+from actune.classifier.fitter import DEFAULT
 from actune.data.imageset import UNLABELLED
 from actune.devices import tune_process
 from benchmarks.few_labels import peers, script
@@ -33,14 +34,16 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
     "turned": lambda image: image.transpose(Image.Transpose.ROTATE_180),
     "cropped": lambda image: image.crop((40, 40, 184, 184)).resize(image.size),
 }
-Record = tuple[str, float, float]  # the case, our score and the script's
+Record = tuple[str, *tuple[float, ...]]  # the case, and the scores of actune and its peers
 
 
-def scores(case: str, dataset: Dataset, fitter: Fitter, labels: np.ndarray) -> Record:
-    ours = fitter.predict(DEFAULT, dataset.labelled(labels), dataset.test)
-    theirs = script.classify(peers.script_features(dataset), labels, dataset.test)
-    truth = dataset.truth[dataset.test]
-    return case, balanced_accuracy(ours == truth, truth), balanced_accuracy(theirs == truth, truth)
+def scores(case: str, dataset: Dataset, labels: np.ndarray, pool: np.ndarray | None = None) -> Record:
+    labelled, truth = dataset.labelled(labels), dataset.truth[dataset.test]
+    found = [dataset.default_for(labelled, pool).predict(DEFAULT, labelled, dataset.test)]
+    found += [
+        script.classify(peer(dataset), labels, dataset.test) for peer in (peers.script_features, peers.hog_features)
+    ]
+    return case, *(balanced_accuracy(each == truth, truth) for each in found)
 
 
 def skewed(dataset: Dataset) -> Iterator[Record]:
@@ -51,30 +54,30 @@ def skewed(dataset: Dataset) -> Iterator[Record]:
         members = [unlabelled[dataset.truth[unlabelled] == label] for label in range(len(dataset.classes))]
         sizes = min(map(len, members)) * generator.permutation(np.geomspace(1, 1 / SKEW, len(members)))
         kept = [rows[: round(size)] for rows, size in zip(members, sizes, strict=True)]
-        fitter = dataset.fitter(np.concatenate([np.flatnonzero(labels != UNLABELLED), *kept]))
-        yield scores(f"Unlabelled classes skewed {SKEW}:1", dataset, fitter, labels)
+        pool = np.concatenate([np.flatnonzero(labels != UNLABELLED), *kept])
+        yield scores(f"Unlabelled classes skewed {SKEW}:1", dataset, labels, pool)
 
 
 def one_more_label(dataset: Dataset) -> Iterator[Record]:
-    fitter, order = dataset.fitter(), np.random.default_rng(0).permutation(dataset.train)
+    order = np.random.default_rng(0).permutation(dataset.train)
     for count in (500, 501):
-        yield scores(f"{count} labels", dataset, fitter, dataset.labels_of(order[:count]))
+        yield scores(f"{count} labels", dataset, dataset.labels_of(order[:count]))
 
 
 def rare_class(dataset: Dataset) -> Iterator[Record]:
-    fitter = dataset.fitter()
+    (nameless := copy(dataset)).classes = ["0", "1"]
     for draw in range(DRAWS):
         shuffled = np.random.default_rng(draw).permutation(dataset.train)
         airplanes, cars = (shuffled[dataset.truth[shuffled] == label] for label in (0, 1))
         for count in (RARE, COMMON):
             labels = dataset.labels_of(np.concatenate([airplanes[:count], cars[:RARE]]))
-            yield scores(f"{count} airplanes and {RARE} cars", dataset, fitter, labels)
+            yield scores(f"{count} airplanes and {RARE} cars", dataset, labels)
+            yield scores(f"{count} airplanes and {RARE} cars, called 0 and 1", nameless, labels)
 
 
 def confusable(dataset: Dataset) -> Iterator[Record]:
-    fitter = dataset.fitter()
     for draw in range(DRAWS):
-        yield scores("Classes that are views: darker, turned, cropped", dataset, fitter, dataset.draw(SHOTS, draw))
+        yield scores("Classes that are views: darker, turned, cropped", dataset, dataset.draw(SHOTS, draw))
 
 
 def vehicles() -> Dataset:
@@ -108,4 +111,4 @@ def run() -> Table:
     records += rare_class(vehicles())
     records += [record for dataset in datasets if dataset.name == APART for record in confusable(changed(dataset))]
     means = pd.DataFrame(records).groupby(0, sort=False).mean().map("{:.1f}".format)
-    return table(["Balanced accuracy, %", "actune", "The script"], means.reset_index().to_numpy().tolist())
+    return table(["Balanced accuracy, %", "actune", "The script", "HOG"], means.reset_index().to_numpy().tolist())

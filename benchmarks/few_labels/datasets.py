@@ -17,7 +17,7 @@ from actune.atomic import replacing, sha256_of
 from actune.classifier.encode import encode, stores_for
 from actune.classifier.fitter import Fitter, Unlabelled
 from actune.classifier.settings import DEFAULT_BACKBONES, FeatureSettings, HeadSettings
-from actune.classifier.trial import choose_stores
+from actune.classifier.trial import choose_stores, is_worth_trying
 from actune.data.catalogue import Catalogue, Originals
 from actune.data.decode import decode, read_square, stated_size, to_own_size
 from actune.data.features import Features, Store
@@ -85,7 +85,8 @@ class Dataset:
 
     def default_for(self, catalogue: Catalogue, unlabelled: np.ndarray | None = None) -> Fitter:
         """Gives the fitter of a run with these labels and names, whose trial chooses the backbones and looks."""
-        stores = choose_stores(catalogue, *kept_stores(tuple(self.backbones)), FeatureSettings(), device()).stores
+        backbones = tuple(each for each in self.backbones if is_worth_trying(each, catalogue))
+        stores = choose_stores(catalogue, *kept_stores(backbones), FeatureSettings(), device()).stores
         if (key := str([stores, None if unlabelled is None else unlabelled.tolist()])) not in self._fitters:
             encode(catalogue, stores, FeatureSettings(), device())
             self._fitters[key] = self.fitter(unlabelled, Features(stores, catalogue))

@@ -17,7 +17,9 @@ from benchmarks.measuring import CORES, table
 
 DRAWS, SHOTS = 8, (5, 15)
 LABELLED_FRAMES, FIRST_MIRRORED = ("00010", "00025"), 8
-HEADER = ["Balanced accuracy, %", "actune", "The average alone", "The script", "HOG", "Intervals that held"]
+SCORES = ["actune", "The average alone", "The script", "HOG", "actune, without kin", "Its estimate"]
+HELD = ["Intervals that hold all", "And those without kin"]
+HEADER = ["Balanced accuracy, %", *SCORES, *HELD]
 
 
 def compare(title: str, dataset: Dataset, draws: list[np.ndarray], first_class: int = 0) -> Iterator[list[object]]:
@@ -29,9 +31,13 @@ def compare(title: str, dataset: Dataset, draws: list[np.ndarray], first_class: 
         found = [each.predict(DEFAULT, labelled, rows) for each in (fitter, average)]
         found += [script.classify(features, labels, rows) for features in of_peers]
         scores = [balanced_accuracy(predicted == truth, truth) for predicted in found]
-        estimate = None if first_class else Fit(labelled, fitter).judged.estimate()
-        print(title, np.round(scores, 1), estimate, flush=True)
-        yield [title, *scores, estimate and estimate.low <= scores[0] <= estimate.high]
+        estimate, groups = Fit(labelled, fitter).judged.estimate(), fitter.groups(dataset.catalogue)
+        is_new = ~np.isin(groups[rows], groups[labelled.labelled])
+        scores.append(on_new := balanced_accuracy((found[0] == truth)[is_new], truth[is_new]))
+        print(title, np.round(scores, 1), is_new.mean(), estimate, flush=True)
+        assert estimate
+        held = [estimate.low <= score <= estimate.high for score in (scores[0], on_new)]
+        yield [title, *scores, *([] if first_class else [estimate.score, *held])]
 
 
 def run() -> Table:
@@ -46,7 +52,7 @@ def run() -> Table:
         records += compare(f"Tiles, {shots} labels a class", factory, [factory.draw(shots, n) for n in range(DRAWS)])
     rows = []
     for title, draws in pd.DataFrame(records, columns=HEADER).groupby(HEADER[0], sort=False):
-        held = draws[HEADER[-1]].dropna()
-        means = draws[HEADER[1:-1]].mean().map("{:.1f}".format)
-        rows.append([str(title), *means, f"{sum(held)} of {len(held)}" if len(held) else "–"])
+        means = [f"{draws[name].mean():.1f}" if draws[name].notna().all() else "–" for name in SCORES]
+        held = [f"{sum(draws[name])} of {len(draws)}" if draws[name].notna().all() else "–" for name in HELD]
+        rows.append([str(title), *means, *held])
     return table(HEADER, rows)

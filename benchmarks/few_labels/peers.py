@@ -1,5 +1,7 @@
 """What a practitioner would do without actune, on a dataset of the benchmark."""
 
+from functools import cache
+
 import numpy as np
 import timm
 import torch
@@ -23,6 +25,7 @@ def script_features(dataset: Dataset) -> np.ndarray:
     return remembered([script.DINO, dataset.digest], lambda: script.embed(dataset.files))
 
 
+@cache
 def hog_features(dataset: Dataset) -> np.ndarray:
     from skimage.feature import hog  # of the extra `peers`
 

@@ -147,7 +147,8 @@ def test_a_result_from_another_machine_brings_its_precision(workspace, monkeypat
 def test_a_new_label_changes_the_catalogue_and_the_head_and_copies_no_weights(workspace, monkeypatch):
     def large_files():
         names = ("backbone*.safetensors", "branches.safetensors", "novelty.safetensors", "*.npy")
-        return {path.stat().st_ino for name in names for path in Path().rglob(name)}
+        files = (path for name in names for path in Path().rglob(name))
+        return {path.stat().st_ino for path in files if not (path.parent.parent / "look.json").exists()}  # of the trial
 
     root = workspace()
     build()

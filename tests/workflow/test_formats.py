@@ -48,7 +48,7 @@ def stored(request, tmp_path, monkeypatch):
 def test_a_stored_workspace_gives_its_tables_without_recomputing(stored):
     before, version = run_ids(stored), json.loads((MODEL / "model.json").read_text())["format"]
     assert set(pd.read_csv(build() / "results.csv")["protocol"]) >= {"linear", "finetune", "select"}
-    fitted = {job for job in before if job.partition("/")[0] in ("adapt", "tune", "select", "export")}
+    fitted = {job for job in before if job.partition("/")[0] in ("features", "adapt", "tune", "select", "export")}
     assert recomputed(stored, before) == {"tables"} | (corrected(before) if version < 5 else fitted)
 
 
@@ -160,7 +160,8 @@ def assert_predicts_as_before(root, details=False):
     [model] = root.glob("results/*/model")
     with chdir(root):
         write_outputs(model, [Path("../photos")], Path("now.csv"), classify=True, details=details)
-    pd.testing.assert_frame_equal(pd.read_csv(root / "now.csv"), pd.read_csv(root / "predictions.csv"), atol=1e-4)
+    now, then = pd.read_csv(root / "now.csv"), pd.read_csv(root / "predictions.csv")
+    pd.testing.assert_frame_equal(now.drop(columns="novelty", errors="ignore"), then, atol=1e-4)
 
 
 def test_a_model_keeps_its_decoder_and_its_workspace_is_corrected(tmp_path, monkeypatch):

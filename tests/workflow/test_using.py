@@ -81,7 +81,9 @@ def test_details_flag_a_stranger_and_onnx_agrees(home, model, tmp_path):
         "probability",
         "novel",
         *(f"p({name})" for name in sorted(CLASSES)),
+        "novelty",
     ]
+    assert table["novel"].equals(table.pop("novelty") > 1)
     assert table["novel"].iloc[-1] and table["novel"][:-1].sum() <= 3
     np.testing.assert_allclose(table.iloc[:, 4:].sum(axis=1), 1, atol=1e-4)
 
@@ -116,7 +118,7 @@ def test_the_classifier_is_the_pipelines_whatever_the_order_and_kind_of_its_imag
     ("images", "labels", "cause"),
     [
         (FRESH, ["a", "b"], "12 images and 2 labels"),
-        (FRESH[:2], ["a", None], "2 classes"),
+        (FRESH[:2], ["a", None], "detector needs 2 images"),
         (FRESH[:2], ["a", 1], "all text, or all numbers"),
         ("photos", ["a"], "should be a list"),
         ([FRESH[0], np.zeros((3, 8, 8), np.float32)], ["a", "b"], "image 1: it should be a path"),

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+MISTAKES_TO_TRUST = 5  # with so many, what they show about the groups counts half
+
 
 class Interval(NamedTuple):
     """In percent, or in points; with 95% confidence."""
@@ -44,14 +46,12 @@ def balanced_interval(
     share, weights = min(1, balanced_accuracy(correct, labels) / 100), even_weights(labels)
     images, quantile = 1 / (weights @ weights), ndtri(0.975)
     if groups is not None and (count := len(np.unique(groups))) < len(groups):
-        # As Korn and Graubard do for surveys. Without a mistake, nothing shows that a group's images differ at all.
+        # As Korn and Graubard do for surveys. Only mistakes show that a group's images differ at all, so while those
+        # are few, the groups count nearly as if their images were alike.
         variance = _variance(np.atleast_2d(correct) - share, weights, groups)
-        if_all_alike = 1 / np.square(sums_by_group(weights, groups)).sum()
-        images = (
-            np.clip(share * (1 - share) / variance, if_all_alike, images)
-            if 0 < share < 1 and variance
-            else if_all_alike
-        )
+        if_all_alike, telling = np.square(sums_by_group(weights, groups)).sum(), min(share, 1 - share) * len(labels)
+        shown = np.clip(variance / (share * (1 - share)), 1 / images, if_all_alike) if telling else 0
+        images = (telling + MISTAKES_TO_TRUST) / (telling * shown + MISTAKES_TO_TRUST * if_all_alike)
         quantile = stdtrit(max(1, count - 1), 0.975)
     pull = widening * quantile**2 / images
     centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)

@@ -90,10 +90,10 @@ def encode(
     only: tuple[int, int] | None = None,
     among: np.ndarray | None = None,
 ) -> int:
-    """Adds what the stores lack, and counts the passes through a backbone. `only` asks for one shard of so many.
+    """Adds what the stores lack, and counts the whole passes through a backbone.
 
-    A sample of the images gets views, and so does each labelled one that may be learnt from. A trial encodes only
-    `among` some rows.
+    A sample of the images gets views, and so does each labelled one that may be learnt from. `only` asks for one shard
+    of so many, and a trial encodes only `among` some rows.
     """
     wanted = {"clean": np.ones(len(catalogue), bool), "views": np.zeros(len(catalogue), bool)}
     wanted["views"][catalogue.sample(settings.view_images)] = True
@@ -150,7 +150,8 @@ def encode(
         for shard in filter(len, shards):
             encode_shard(shard, advance)
     rows = np.concatenate(shards)
-    return sum(int(lacks[rows].sum()) * (len(KINDS) if kind == "views" else 1) for (_, kind), lacks in lacking.items())
+    counts = ((kind, int(lacks[rows].sum())) for (number, kind), lacks in lacking.items() if not stores[number].ways)
+    return sum(count * (len(KINDS) if kind == "views" else 1) for kind, count in counts)
 
 
 @torch.no_grad()

@@ -32,8 +32,9 @@ DIRECTIONS_OF_LIKENESS = 256
 LABELS_OF_A_CLASS, FEWEST_JUDGED = 5, 8
 # Doubt is the loss on labels that were left out, against that of guessing.
 LITTLE_DOUBT, MUCH_DOUBT = 0.05, 0.6
-# A look must remove so much of it; and, since few labels favour one by luck, this share over the root of their count.
-LEAST_GAIN, LUCK = 0.03, 0.8
+# A look must remove so much of it, and all the doubt about so many labels. Since few labels favour a look by luck, it
+# must also remove a share of the average's: LUCK over the root of their count.
+LEAST_GAIN, LEAST_LABELS_GAINED, LUCK = 0.03, 2, 0.8
 
 
 class Tried(NamedTuple):
@@ -44,17 +45,21 @@ class Tried(NamedTuple):
 
 def try_looks(
     catalogue: Catalogue, stores: list[Store], settings: FeatureSettings, device: torch.device, by_names: float = 1
-) -> list[Tried]:
-    """The `catalogue` has only the labels that may be learnt. `by_names` is the doubt that the classes' names leave."""
+) -> tuple[list[Tried], int]:
+    """Also counts the passes that it took through the backbones, whose features the run needs anyway.
+
+    The `catalogue` has only the labels that may be learnt. `by_names` is the doubt that the classes' names leave.
+    """
     trial = _Trial(catalogue, stores, settings, device, by_names)
     for title, rows, begin in trial.candidates():
         if (before := trial.doubt(rows, trial.kept)) > LITTLE_DOUBT and (store := begin()):
             without, after = trial.doubt(rows, []), trial.doubt(rows, [*trial.kept, store])
-            is_kept = before - after >= LEAST_GAIN and after <= without * (1 - LUCK / len(rows) ** 0.5)
+            least = max(LEAST_GAIN, LEAST_LABELS_GAINED / len(rows))
+            is_kept = before - after >= least and after <= without * (1 - LUCK / len(rows) ** 0.5)
             change = f"{title} took the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
             outcome = "so that look is kept" if is_kept else "which is too little"
             trial.tried.append(Tried(store, is_kept, f"{change}, {outcome}."))
-    return trial.tried
+    return trial.tried, trial.passes
 
 
 def few_labelled(catalogue: Catalogue, count: int, of_a_class: int = 1) -> np.ndarray:
@@ -77,6 +82,7 @@ class _Trial:
     device: torch.device
     by_names: float
     tried: list[Tried] = field(default_factory=list)
+    passes: int = 0
 
     @property
     def kept(self) -> list[Store]:
@@ -111,7 +117,7 @@ class _Trial:
         examples, _ = examples_of(case, torch.device("cpu"))
         if not examples or not (judged := examples.judged(case.groups)).any():
             return 0
-        encode(self.catalogue, [*self.stores, *of_looks], self.settings, self.device, among=rows)
+        self.passes += encode(self.catalogue, [*self.stores, *of_looks], self.settings, self.device, among=rows)
         parts = _parts(features := Features([*self.stores, *of_looks], self.catalogue), rows)
         count = len(parts) - sum(len(store.ways) for store in of_looks)
         last_layers = [values for values, part in zip(parts, features.parts, strict=True) if part.main]
@@ -131,7 +137,7 @@ class _Trial:
         tried = few_labelled(catalogue, TRIED_CHEAPLY, LABELS_OF_A_CLASS)
         rows = catalogue.by_content(np.union1d(catalogue.sample(self.settings.view_images), tried))
         unviewed = [replace(store, viewed=False) for store in self.stores if not store.for_names]
-        encode(catalogue, unviewed, self.settings, self.device, among=rows)
+        self.passes += encode(catalogue, unviewed, self.settings, self.device, among=rows)
         joined = _joined(_parts(Features(unviewed, catalogue), rows))
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)

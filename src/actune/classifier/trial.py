@@ -37,11 +37,12 @@ class Choice(NamedTuple):
     reason: str
     doubt: float = 1  # the share of it that the classes' names leave
     rejected: tuple[Store, ...] = ()  # of the looks that were tried. What they hold makes the next trial quick
+    passes: int = 0  # through a backbone, for the trial of the looks
 
 
 def encode_with_chosen(catalogue: Catalogue, settings: OnBackbones, device: torch.device, home: Path) -> list[Store]:
     """Does what the stage `features` does, with stores in `home`."""
-    backbones = [each for each in settings.backbones if _is_worth_trying(each, catalogue)]
+    backbones = [each for each in settings.backbones if is_worth_trying(each, catalogue)]
     placed = [(each, each.path or fetch_backbone(each.name).file) for each in backbones]
     tried = stores_for(placed, settings.features, device, home)
     stores = choose_stores(catalogue, tried, [place for _, place in placed], settings.features, device).stores
@@ -50,10 +51,10 @@ def encode_with_chosen(catalogue: Catalogue, settings: OnBackbones, device: torc
 
 
 def worth_trying(backbones: Sequence[Placed], catalogue: Catalogue) -> list[Placed]:
-    return [(backbone, place) for backbone, place in backbones if _is_worth_trying(backbone, catalogue)]
+    return [(backbone, place) for backbone, place in backbones if is_worth_trying(backbone, catalogue)]
 
 
-def _is_worth_trying(backbone: BackboneSettings, catalogue: Catalogue) -> bool:
+def is_worth_trying(backbone: BackboneSettings, catalogue: Catalogue) -> bool:
     return not backbone.for_names or bool(captions_of(catalogue.about))
 
 
@@ -67,13 +68,13 @@ def choose_stores(
         if store.reads_names:
             Texts(store, text_tower(place)).keep(captions)
     chosen = _choose_backbones(learnt, stores, settings, device)
-    tried = [] if chosen.stores[0].for_names else try_looks(learnt, chosen.stores, settings, device, chosen.doubt)
+    is_alone = chosen.stores[0].for_names
+    tried, passes = ([], 0) if is_alone else try_looks(learnt, chosen.stores, settings, device, chosen.doubt)
     log.info("%s", reason := " ".join([chosen.reason, *(each.sentence for each in tried)]))
     # Of a look in two sizes of tile, the later one replaces the earlier.
     kept = list({each.store.ways: each.store for each in tried if each.is_kept}.values())
-    return Choice(
-        [*chosen.stores, *kept], reason, rejected=tuple(each.store for each in tried if each.store not in kept)
-    )
+    rejected = tuple(each.store for each in tried if each.store not in kept)
+    return Choice([*chosen.stores, *kept], reason, chosen.doubt, rejected, passes)
 
 
 def _choose_backbones(

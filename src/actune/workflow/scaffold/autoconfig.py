@@ -80,13 +80,13 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
         check_exportable(weight.nbytes for backbone in backbones for weight in backbone.state_dict().values())
         if named and not any(backbone.reads_names for backbone in backbones):
             require_labels(survey)
-        if minutes and survey.classes and all(survey.classes.values()) and not survey.several:
+        if minutes and survey.can_classify and all(survey.classes.values()) and not survey.several:
             _plan_tuning(params, backbones, images, min(images, settings.features.view_images), minutes, say)
 
 
 def require_labels(survey: Survey) -> None:
     """Refuses a class that has only a name, for a workspace in which nothing reads names."""
-    if lacking := [name for name, count in survey.classes.items() if not count]:
+    if not survey.usual and (lacking := [name for name, count in survey.classes.items() if not count]):
         raise ActuneError(f"{needs_names(lacking[0])} No workspace was made.")
 
 

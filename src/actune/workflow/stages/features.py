@@ -40,10 +40,10 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
         candidates = worth_trying(list(zip(backbones, task.backbones, strict=True)), catalogue)
         tried = stores_for(candidates, features, device, home, task.code)
         tried = [_carried_over(task, store, catalogue, features) for store in tried]
-        stores, choice, _, rejected = choose_stores(
+        stores, choice, _, rejected, passes = choose_stores(
             catalogue, tried, [place for _, place in candidates], features, device
         )
-    passes = encode(catalogue, stores, features, device, task.runtime.shard_images, task.shard)
+    passes += encode(catalogue, stores, features, device, task.runtime.shard_images, task.shard)
     log.info("%d images; %d passes through a backbone", len(catalogue), passes)
     if task.shard:
         return
