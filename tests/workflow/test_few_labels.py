@@ -150,7 +150,7 @@ def test_a_new_label_changes_the_catalogue_and_the_head_and_copies_no_weights(wo
         files = (path for name in names for path in Path().rglob(name))
         return {path.stat().st_ino for path in files if not (path.parent.parent / "look.json").exists()}  # of the trial
 
-    root = workspace()
+    edit_params(root := workspace(), {"adapt.images.features.looks": []})  # a newly chosen look needs a new embedding
     build()
     before, table = large_files(), pd.read_parquet("data/prepared/images/catalogue.parquet")
     assert set(table["split"]) == {"train"} and table["labels"].notna().sum() == 21 and table["width"].min() > 0
@@ -180,6 +180,7 @@ def test_an_accepted_edit_encodes_nothing_again(workspace):
 
 def test_snakemake_encodes_a_job_for_each_shard_and_a_killed_run_keeps_them(workspace):
     edit_params(root := workspace(), {"runtime.shard_images": 15, "runtime.threads": None})
+    edit_params(root, {"adapt.images.features.looks": []})  # whose trial would encode so small a sample at once
     assert "-of-" not in command(root, *SNAKEMAKE, "--forceall", "--dry-run", "--quiet", "host")
     with started(root, *SNAKEMAKE) as run:
         wait_until(lambda: "passes through" in run.printed(), run)
