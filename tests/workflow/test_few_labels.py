@@ -148,7 +148,7 @@ def test_a_new_label_changes_the_catalogue_and_the_head_and_copies_no_weights(wo
     def large_files():
         names = ("backbone*.safetensors", "branches.safetensors", "novelty.safetensors", "*.npy")
         files = (path for name in names for path in Path().rglob(name))
-        return {path.stat().st_ino for path in files if not (path.parent.parent / "look.json").exists()}  # of the trial
+        return {path.stat().st_ino for path in files}
 
     edit_params(root := workspace(), {"adapt.images.features.looks": []})  # a newly chosen look needs a new embedding
     build()

@@ -32,8 +32,8 @@ DIRECTIONS_OF_LIKENESS = 256
 LABELS_OF_A_CLASS, FEWEST_JUDGED = 5, 8
 # Doubt is the loss on labels that were left out, against that of guessing.
 LITTLE_DOUBT, MUCH_DOUBT = 0.05, 0.6
-# A look must remove so much of it, and all the doubt about so many labels. Since few labels favour a look by luck, it
-# must also remove a share of the average's: LUCK over the root of their count.
+# Each look must remove so much of it. Few labels favour a look by luck, so the looks together must also remove all the
+# doubt about so many labels, and a share of the average's doubt: LUCK over the root of the labels' count.
 LEAST_GAIN, LEAST_LABELS_GAINED, LUCK = 0.03, 2, 0.8
 
 
@@ -54,8 +54,8 @@ def try_looks(
     for title, rows, begin in trial.candidates():
         if (before := trial.doubt(rows, trial.kept)) > LITTLE_DOUBT and (store := begin()):
             without, after = trial.doubt(rows, []), trial.doubt(rows, [*trial.kept, store])
-            least = max(LEAST_GAIN, LEAST_LABELS_GAINED / len(rows))
-            is_kept = before - after >= least and after <= without * (1 - LUCK / len(rows) ** 0.5)
+            by_luck = max(LEAST_LABELS_GAINED / len(rows), without * LUCK / len(rows) ** 0.5)
+            is_kept = before - after >= LEAST_GAIN and without - after >= by_luck
             change = f"{title} took the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
             outcome = "so that look is kept" if is_kept else "which is too little"
             trial.tried.append(Tried(store, is_kept, f"{change}, {outcome}."))
@@ -83,6 +83,7 @@ class _Trial:
     by_names: float
     tried: list[Tried] = field(default_factory=list)
     passes: int = 0
+    _doubts: dict[tuple[object, ...], float] = field(default_factory=dict)
 
     @property
     def kept(self) -> list[Store]:
@@ -111,6 +112,11 @@ class _Trial:
 
     def doubt(self, rows: np.ndarray, of_looks: list[Store]) -> float:
         """Gives the least that the names or a mixture of the average and those looks leave, or 0 if too few tell."""
+        if (asked := (rows.tobytes(), *(store.folder for store in of_looks))) not in self._doubts:
+            self._doubts[asked] = self._doubt(rows, of_looks)
+        return self._doubts[asked]
+
+    def _doubt(self, rows: np.ndarray, of_looks: list[Store]) -> float:
         if len(rows) < FEWEST_JUDGED or self.by_names <= LITTLE_DOUBT:
             return 0
         case = Case.of(replace(self.catalogue.only(rows), groups=self._groups))
