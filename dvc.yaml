@@ -1,5 +1,6 @@
 # The same jobs as the Snakefile's. `actune run` decides whether one is stale, so the dependencies here
 # only have to be wide enough, and outputs persist so that DVC does not delete one that is current.
+# A stage that gathers many jobs depends on their digests: their parent folder may also hold unplanned results.
 vars:
   - code: src/actune
   - adapt: {}  # for a params.yaml without these
@@ -21,9 +22,10 @@ stages:
       dataset: ${datasets}
     cmd: pipeline/actune run download/${item.dataset}
     deps: ["${code}", pipeline/watched]
-    params: [download, folders]
+    params: [download, folders, runtime]
     outs:
       - data/downloads/${item.dataset}: {persist: true}
+      - data/digests/download/${item.dataset}
 
   prepare:
     matrix:
@@ -37,6 +39,7 @@ stages:
       - params.yaml:
     outs:
       - data/prepared/${item.dataset}: {persist: true}
+      - data/digests/prepare/${item.dataset}
 
   cache:
     matrix:
@@ -47,9 +50,10 @@ stages:
       - ${code}
       - pipeline/watched
       - data/prepared/${item.dataset}
-    params: [views, cache, overrides, methods]
+    params: [views, cache, overrides, methods, runtime]
     outs:
       - data/pairs/${item.dataset}-s${item.seed}: {persist: true}
+      - data/digests/cache/${item.dataset}-s${item.seed}
 
   pretrain:
     matrix:
@@ -62,9 +66,10 @@ stages:
       - pipeline/watched
       - data/prepared/${item.dataset}
       - data/pairs/${item.dataset}-s${item.seed}
-    params: [data, views, cache, pretrain, recipes, overrides]
+    params: [data, views, cache, pretrain, recipes, overrides, runtime]
     outs:
       - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}: {persist: true}
+      - data/digests/pretrain/${item.dataset}-${item.method}-s${item.seed}
 
   evaluate:
     matrix:
@@ -78,9 +83,10 @@ stages:
       - data/prepared/${item.dataset}
       - data/pairs/${item.dataset}-s${item.seed}
       - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
-    params: [evaluate, overrides]
+    params: [evaluate, overrides, runtime]
     outs:
       - results/${name}/evaluate/${item.dataset}-${item.method}-s${item.seed}: {persist: true}
+      - data/digests/evaluate/${item.dataset}-${item.method}-s${item.seed}
 
   finetune:
     matrix:
@@ -94,9 +100,10 @@ stages:
       - pipeline/watched
       - data/prepared/${item.dataset}
       - results/${name}/pretrain/${item.dataset}-${item.method}-s${item.seed}
-    params: [finetune, overrides]
+    params: [finetune, overrides, runtime]
     outs:
       - results/${name}/finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}: {persist: true}
+      - data/digests/finetune/${item.dataset}-${item.method}-${item.objective}-s${item.seed}
 
   features:
     foreach: ${adapt}
@@ -106,19 +113,21 @@ stages:
         - ${code}
         - pipeline/watched
         - data/prepared/${key}
-        - results/${name}/pretrain
-      params: [adapt, methods, seeds]
+        - data/digests/pretrain
+      params: [adapt, methods, seeds, runtime]
       outs:
         - data/features/${key}: {persist: true}
+        - data/digests/features/${key}
 
   adapt:
     foreach: ${adapt}
     do:
       cmd: pipeline/actune run adapt/${key}
-      deps: ["${code}", data/prepared, data/features]
-      params: [adapt, select]
+      deps: ["${code}", data/digests/prepare, data/digests/features]
+      params: [adapt, select, runtime]
       outs:
         - results/${name}/adapt/${key}: {persist: true}
+        - data/digests/adapt/${key}
 
   tune:
     foreach: ${adapt}
@@ -128,9 +137,10 @@ stages:
         - ${code}
         - data/prepared/${key}
         - data/features/${key}
-      params: [adapt, select]
+      params: [adapt, select, runtime]
       outs:
         - results/${name}/tune/${key}: {persist: true}
+        - data/digests/tune/${key}
 
   # It runs the sweep's variants of the jobs above, any of whose settings may matter to it.
   sweep:
@@ -140,29 +150,31 @@ stages:
       deps:
         - ${code}
         - pipeline/watched
-        - data/downloads
-        - data/prepared
-        - data/pairs
-        - data/features
-        - results/${name}/pretrain
-        - results/${name}/evaluate
-        - results/${name}/finetune
-        - results/${name}/adapt
-        - results/${name}/tune
+        - data/digests/download
+        - data/digests/prepare
+        - data/digests/cache
+        - data/digests/features
+        - data/digests/pretrain
+        - data/digests/evaluate
+        - data/digests/finetune
+        - data/digests/adapt
+        - data/digests/tune
       params:
         - params.yaml:
       outs:
         - results/${name}/sweep/${key}: {persist: true}
         - results/${name}/variants/${key}: {persist: true}
+        - data/digests/sweep/${key}
 
   theory:
     foreach: ${theory}
     do:
       cmd: pipeline/actune run theory/${key}
-      deps: ["${code}", pipeline/watched, data/prepared]
-      params: [theory, datasets, seeds, views, pretrain, recipes, overrides]
+      deps: ["${code}", pipeline/watched, data/digests/prepare]
+      params: [theory, datasets, seeds, views, pretrain, recipes, overrides, runtime]
       outs:
         - results/${name}/theory/${key}: {persist: true}
+        - data/digests/theory/${key}
 
   select:
     matrix:
@@ -171,14 +183,15 @@ stages:
     deps:
       - ${code}
       - data/prepared/${item.dataset}
-      - results/${name}/pretrain
-      - results/${name}/finetune
-      - results/${name}/adapt
-      - results/${name}/tune
+      - data/digests/pretrain
+      - data/digests/finetune
+      - data/digests/adapt
+      - data/digests/tune
     params:
       - params.yaml:
     outs:
       - results/${name}/select/${item.dataset}: {persist: true}
+      - data/digests/select/${item.dataset}
 
   export:
     matrix:
@@ -188,26 +201,14 @@ stages:
       - ${code}
       - data/prepared/${item.dataset}
       - results/${name}/select/${item.dataset}
+    params: [runtime]
     outs:
       - results/${name}/model: {persist: true}
+      - data/digests/export/${item.dataset}
 
   tables:
     cmd: pipeline/actune run tables
-    deps:
-      - ${code}
-      - data/downloads
-      - data/prepared
-      - data/pairs
-      - data/features
-      - results/${name}/pretrain
-      - results/${name}/evaluate
-      - results/${name}/finetune
-      - results/${name}/adapt
-      - results/${name}/tune
-      - results/${name}/sweep
-      - results/${name}/variants
-      - results/${name}/theory
-      - results/${name}/select
+    deps: ["${code}", data/digests]
     params:
       - params.yaml:
     outs:

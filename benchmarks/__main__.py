@@ -27,7 +27,7 @@ MODULES = {
     "tuning": "few_labels.tuning",
     "encoding": "few_labels.encoding",
 }
-USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "scale", *MODULES)
+USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "files", "scale", *MODULES)
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or USUAL

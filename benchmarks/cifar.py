@@ -8,7 +8,7 @@ from pathlib import Path
 from actune.data.datasets.published import choose_splits, write_dataset
 from actune.data.datasets.readers import cifar10
 from actune.data.datasets.registry import DATASETS
-from actune.data.download import fetch
+from actune.data.download import fetch_or_stand_in
 from actune.data.folders.prepare import prepare_folder
 from actune.data.imageset import ImageSet
 from actune.data.settings import DataSettings, DownloadSettings, FolderSettings
@@ -26,8 +26,8 @@ def prepare(source: Path | None, settings: DataSettings, out: Path) -> Path:
     with tempfile.TemporaryDirectory(dir=out.parent) as temporary:
         (draft := Path(temporary, "dataset")).mkdir()
         if source is None:
-            [(url, md5)] = DATASETS["cifar10"].files.items()
-            published = cifar10(fetch(url, md5, Path("data/archives"), DownloadSettings()).parent)
+            [(url, (md5, _))] = DATASETS["cifar10"].files.items()
+            published = cifar10(fetch_or_stand_in(url, md5, Path("data/archives"), DownloadSettings()).parent)
             write_dataset(published, choose_splits(published.splits, settings), 32, draft, CORES)
         else:
             if source.is_file():

@@ -52,6 +52,7 @@ def params(download):
     recipes |= {f"g_{g}": {"method": "act", "loss": {"g": g}} for g in ("split", "dataset")}
     recipes |= {"act": {"optimizer": "adam", "loss": {"slice_size": 16}}, "wmse": {"loss": {"slice_size": 16}}}
     recipes |= {"pretrained": {"encoder": {"architecture": "resnet18", "stem": "imagenet", "weights": "start.pth"}}}
+    recipes |= {"dino": {"prototypes": 32, "extra_views": [{"count": 2, "size": 8}]}}
     methods = list(dict.fromkeys(["random", *METHODS_THAT_TRAIN, *recipes]))
     small = {"epochs": 2, "batch_size": 32, "warmup_steps": 0, "lr": 1e-3}
     return {

@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 from actune.workflow.execution.runner import run_job
@@ -109,6 +110,19 @@ def build(job="tables"):
     workspace = Workspace()
     run_job(workspace, job)
     return workspace.jobs[job].folder
+
+
+def typeset(folder, packages="booktabs,graphicx"):
+    """Compiles every table in the folder with LaTeX, and gives its log."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("There is no pdflatex.")
+    body = "".join(rf"\input{{{file.absolute()}}}\clearpage " for file in sorted(folder.glob("*.tex")))
+    with tempfile.TemporaryDirectory() as place:
+        text = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}"
+        Path(place, "paper.tex").write_text(text)
+        log = command(place, "pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex")
+        shutil.copy(Path(place, "paper.pdf"), folder.parent)
+    return log
 
 
 def run_ids(root):

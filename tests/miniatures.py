@@ -69,6 +69,53 @@ def cifar100():
     return {"cifar-100-binary.tar.gz": tar({f"cifar-100-binary/{name}": data for name, data in files.items()})}
 
 
+def pickled(content):
+    """Gives the bytes that Python 2 and its NumPy wrote: raw strings, and the module's former name."""
+
+    def text(value):
+        return b"T" + len(value).to_bytes(4, "little") + value
+
+    def one(value):
+        if isinstance(value, np.ndarray):
+            start = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85U\1b\x87R(K\1"
+            kind = b"cnumpy\ndtype\nU\2u1K\0K\1\x87R(K\3U\1|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\0tb"
+            return (
+                start + b"(" + b"".join(map(one, value.shape)) + b"t" + kind + b"\x89" + text(value.tobytes()) + b"tb"
+            )
+        if isinstance(value, list):
+            return b"](" + b"".join(map(one, value)) + b"e"
+        return text(value.encode()) if isinstance(value, str) else b"J" + value.to_bytes(4, "little")
+
+    return b"\x80\2}(" + b"".join(one(key) + one(value) for key, value in content.items()) + b"u."
+
+
+def torchvisions_cifar(name):
+    """Has the images of `cifar10` or `cifar100`."""
+
+    def batch(labels, key):
+        data = np.frombuffer(records(labels), np.uint8).reshape(len(labels), -1)[:, 1:]
+        return pickled({"data": data, key: labels})
+
+    if name == "cifar100":
+        files = dict.fromkeys(["train", "test"], batch(LABELS, "fine_labels"))
+        files["meta"] = pickled({"fine_label_names": ["apple", "aquarium_fish"]})
+        return {"cifar-100-python.tar.gz": tar({f"cifar-100-python/{file}": data for file, data in files.items()})}
+    files = {f"data_batch_{n}": batch([0, 1] * (1 + (n == 1)), "labels") for n in range(1, 6)}
+    files |= {
+        "test_batch": batch(LABELS, "labels"),
+        "batches.meta": pickled({"label_names": ["airplane", "automobile"]}),
+    }
+    return {"cifar-10-python.tar.gz": tar({f"cifar-10-batches-py/{file}": data for file, data in files.items()})}
+
+
+def stl10():
+    columns = [pixels(label, i, 96, 96).transpose(2, 1, 0).tobytes() for i, label in enumerate(LABELS)]
+    files = {"class_names.txt": "airplane\nbird\n", "unlabeled_X.bin": b"".join(columns[:4])}
+    for split in ("train", "test"):
+        files |= {f"{split}_X.bin": b"".join(columns), f"{split}_y.bin": bytes(label + 1 for label in LABELS)}
+    return {"stl10_binary.tar.gz": tar({f"stl10_binary/{name}": data for name, data in files.items()})}
+
+
 def svhn():
     stream = io.BytesIO()
     images = np.stack([pixels(label, i) for i, label in enumerate(LABELS)], axis=-1)

@@ -1,5 +1,6 @@
 """That the benchmarks compare like with like, and run. No speed is asserted."""
 
+import re
 import sys
 from functools import partial
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 import actune
+from actune.workflow.planning.stages import STAGES
 from benchmarks.conventional import act_loss
 from benchmarks.figures import FIGURES, GENERATED, PAGE, fill_in, read_tables
 from benchmarks.gpu.__main__ import PARTS
@@ -53,6 +55,9 @@ def test_the_gpu_command_rehearses_and_resumes_without_the_engines(tmp_path):
     )
     assert "resuming" in printed and "Linear probe, test" in printed and "Conventional" not in printed
     assert set(read_tables(figures)) == {"gpu-agreement", "gpu-training", "gpu-speed", "gpu-few-labels"}
+
+    printed = run("--data", "images", "--parts", "stages")
+    assert set(re.findall(r"^\| `(\w+)`", printed, re.MULTILINE)) == {name for name in STAGES if STAGES[name].gpu}
 
 
 def test_the_manuals_tables_are_those_of_the_file_of_figures():

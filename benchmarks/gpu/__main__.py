@@ -1,4 +1,4 @@
-"""Checks a GPU against the CPU, trains and scores ResNet-18 with ACT, times each way to compile, and few labels.
+"""Checks a GPU against the CPU, trains and scores ResNet-18 with ACT, runs every stage, and times several things.
 
 It needs no Snakemake, DVC or MLflow. Each part is saved in figures.json under --out as soon as it ends, and a part
 that fails leaves the others to run. The same command goes on where it stopped.
@@ -15,7 +15,7 @@ import torch
 from actune.errors import ActuneError
 from benchmarks import cifar
 from benchmarks.figures import add_tables, markdown, read_tables
-from benchmarks.gpu import agreement, few_labels, speed, timed_run
+from benchmarks.gpu import agreement, few_labels, speed, stages, timed_run
 from benchmarks.gpu.setup import Setup
 from benchmarks.measuring import hardware, isolated
 
@@ -23,6 +23,7 @@ from benchmarks.measuring import hardware, isolated
 PARTS = {
     "agreement": (agreement.run, 1),
     "training": (timed_run.run, 7),
+    "stages": (stages.run, 1),
     "speed": (speed.run_paper, 1),
     "speed-small": (speed.run_small, 1),
     "few-labels": (few_labels.run, 1),

@@ -1,5 +1,5 @@
 # Table 1 of the ACT paper, at its own settings: 1,000 epochs of ResNet-18 for each cell and seed, for GPUs.
-# For one row, list one method. For one column, list one dataset.
+# To run some rows now, name them under runtime.only, as in `only: {methods: [act], datasets: [cifar10]}`.
 name: act-paper
 datasets: [cifar10, cifar100, tiny-imagenet]
 methods: [simclr, byol, wmse2, wmse4, barlow_twins, vicreg, haochen, act]

@@ -1,5 +1,5 @@
 # Tables 1 to 4 and Figure 4 of the UBGEAN paper, at its own settings: ResNet-50 at 224 pixels, for GPUs.
-# For one starting point, list one method. For one column, list one dataset.
+# To run some rows now, name them under runtime.only, as in `only: {methods: [supervised], datasets: [dtd]}`.
 name: ubgean-paper
 datasets: [food101, svhn, cifar10, cifar100, dtd, pets, aircraft]
 methods: [random, simsiam_imagenet, supervised]
@@ -36,6 +36,7 @@ finetune:
 
 overrides:
   - skip: [evaluate]
+  - {datasets: [food101, dtd, pets, aircraft], data: {keep_shape: true}}
   - {datasets: [food101], finetune: {batch_size: 225}}
   - {datasets: [svhn], data: {val_size: 7320}, finetune: {batch_size: 256}}
   - {datasets: [dtd], finetune: {batch_size: 188}}

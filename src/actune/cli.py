@@ -128,11 +128,32 @@ def run(
 
 
 @app.command()
-def estimate() -> None:
+def estimate(
+    gpu_tflops: Annotated[
+        float, typer.Option(min=0.1, help="What a GPU keeps up in training, for the GPU-hours that a CPU calculates.")
+    ] = 50,
+) -> None:
     """Time, memory and disk for the jobs that are not current, on this machine."""
     from actune.workflow.estimating.summary import estimate_lines
 
-    print("\n".join(estimate_lines()))
+    for line in estimate_lines(gpu_tflops):
+        print(line, flush=True)
+
+
+@app.command()
+def downloads() -> None:
+    """List the files that the plan needs, and which of them are here."""
+    from actune.workflow.estimating.downloads import download_lines
+
+    print("\n".join(download_lines()))
+
+
+@app.command()
+def prune(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
+    """Remove the results that are no longer in the plan."""
+    from actune.workflow.commands import prune_command
+
+    print(prune_command(lambda question: yes or typer.confirm(question)))
 
 
 @app.command()

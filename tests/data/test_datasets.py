@@ -25,6 +25,7 @@ FIRST_CLASSES = {
     "food101": ["apple_pie", "waffles"],
     "dtd": ["banded", "woven"],
     "pets": ["Abyssinian", "american_bulldog"],
+    "stl10": ["airplane", "bird"],
     "aircraft": ["707-320", "Cessna 172"],
 }
 
@@ -37,11 +38,13 @@ def test_every_reader_from_download_to_prepared_images(configure, server, subtes
         with subtests.test(name):
             folder = build(f"prepare/{name}")
             train, val, test = (open_split(folder, split) for split in ("train", "val", "test"))
-            assert (len(train), len(val), len(test)) == ((12, 12, 12) if name in ("dtd", "aircraft") else (10, 2, 12))
+            counts = len(train.labelled), len(val), len(test)
+            assert counts == ((12, 12, 12) if name in ("dtd", "aircraft") else (10, 2, 12))
             assert train.classes[:2] == FIRST_CLASSES[name]
             assert isinstance(train.images, np.memmap) and train.images.dtype == np.uint8
             for split in (train, val, test):
-                green, shades = split.images[..., 1].astype(float), np.array(miniatures.SHADES)[split.labels]
+                green = split.images[split.labelled][..., 1].astype(float)
+                shades = np.array(miniatures.SHADES)[split.labels[split.labelled]]
                 assert green[:, :4].mean((1, 2)) == pytest.approx(shades + 20, abs=8)
                 assert green[:, -4:].mean((1, 2)) == pytest.approx(shades, abs=8)  # so no banner is left
             if name != "fashion-mnist":

@@ -154,6 +154,7 @@ def test_a_finetuning_change_reruns_only_finetuning_and_the_tables(root, engine)
 @shares_a_workspace
 @ENGINES
 def test_a_damaged_output_is_rebuilt(root, engine):
+    shutil.rmtree(root / ".dvc/cache")  # from which it would come back
     before, weights = run_ids(root), root / f"results/smoke/{PRETRAIN}/model.safetensors"
     whole, times = weights.read_bytes(), weights.stat()
     weights.write_bytes(whole[:-4] + b"rust")

@@ -23,11 +23,29 @@ from actune.workflow.results.workspace import Workspace
 from actune.workflow.stages import download
 
 import miniatures
-from helpers import BIN, ONE_CHAIN, PRETRAIN, REPOSITORY, Fork, build, command, edit_params, recomputed, run_ids
+from helpers import (
+    BIN,
+    ONE_CHAIN,
+    PRETRAIN,
+    REPOSITORY,
+    Fork,
+    build,
+    command,
+    edit_params,
+    recomputed,
+    run_ids,
+    typeset,
+)
 
 
 def table_names(folder):
     return {path.stem for path in folder.glob("*.tex")}
+
+
+def assert_is_ready_to_paste(folder):
+    for stage in ("pretrain", "finetune"):
+        shutil.rmtree(folder.with_name(stage), ignore_errors=True)  # a gigabyte
+    assert not re.search("Overfull|too large|multiply", typeset(folder))
 
 
 def test_act_paper_in_miniature(configure, server):
@@ -42,7 +60,8 @@ def test_act_paper_in_miniature(configure, server):
     assert len(pd.read_csv(folder / "cells.csv").query("table == 'frozen'")) == 8 * 3 * 3
     assert "tiny-imagenet 5-NN, published" in (folder / "frozen.md").read_text()
     assert actune.load("results/act-paper/pretrain/cifar10-act-s0")(torch.rand(1, 3, 8, 8)).shape == (1, 512)
-    shutil.rmtree("results")  # a gigabyte
+    assert "train_knn_top1" in pd.read_csv("results/act-paper/pretrain/cifar10-act-s0/curves.csv")
+    assert_is_ready_to_paste(folder)
 
 
 def test_ubgean_paper_in_miniature(configure, server):
@@ -66,7 +85,8 @@ def test_ubgean_paper_in_miniature(configure, server):
     assert "splits" in table_names(folder) and (folder / "finetuning_accuracy.png").exists()
     encoder = actune.load("results/ubgean-paper/pretrain/dtd-simsiam_imagenet-s0")
     assert torch.equal(encoder.backbone.conv1.weight, weights["conv1.weight"])
-    shutil.rmtree("results")  # a gigabyte
+    assert not any(name.startswith("evaluate/") for name in Workspace().jobs)
+    assert_is_ready_to_paste(folder)
 
 
 def test_transfer_trains_once_on_the_source(configure, server):

@@ -17,7 +17,18 @@ from actune.workflow.scaffold.presets import preset_text
 
 import miniatures
 from backbones import save_transformer
-from helpers import DVC, FINETUNE, ONE_CHAIN, PRETRAIN, build, command, edit_params, mlflow, recomputed, run_ids
+from helpers import (
+    DVC,
+    FINETUNE,
+    ONE_CHAIN,
+    PRETRAIN,
+    build,
+    command,
+    edit_params,
+    mlflow,
+    recomputed,
+    run_ids,
+)
 
 
 def stages_of_variants():
@@ -124,4 +135,4 @@ def test_the_estimate_counts_what_is_not_current_and_changes_nothing(configure, 
     build()
     assert "Every job is current" in next(estimate_lines())
     edit_params(Path(), {"finetune.objectives": ["ubgean"]})
-    assert re.findall(r"^  (\w+) +\d", "\n".join(estimate_lines()), re.MULTILINE) == ["finetune", "tables"]
+    assert re.findall(r"^  ([\w/-]+) +\d", "\n".join(estimate_lines()), re.MULTILINE) == [FINETUNE[:-3], "tables"]

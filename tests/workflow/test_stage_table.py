@@ -8,6 +8,7 @@ from dvc.repo import Repo
 from ruamel.yaml import YAML
 
 from actune.workflow.planning.flat import flatten
+from actune.workflow.planning.places import DIGESTS
 from actune.workflow.planning.stages import STAGES
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.create import create_workspace
@@ -34,19 +35,20 @@ def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
         outputs = {name: Path(stage.outs[0].def_path) for name, stage in stages.items()}
         declared = {name: {Path(path.def_path) for path in stage.deps} for name, stage in stages.items()}
     variants = {name for name, job in jobs.items() if job.cell and job.label}
-    assert outputs == {name: job.folder for name, job in jobs.items() if name not in variants}
+    of_dvc = jobs | Workspace().only_in_dvc
+    assert outputs == {name: job.folder for name, job in of_dvc.items() if name not in variants}
+    assert not {job.folder.parent for job in jobs.values()} & set().union(*declared.values())
     declared |= dict.fromkeys(variants, declared["sweep/heads"])
-    declared["sweep/heads"].add(Path(stages["sweep/heads"].outs[1].def_path))
 
-    def is_seen(name, folder):
-        return bool({folder, *folder.parents} & declared[name])
+    def is_seen(name, source):
+        digest = DIGESTS / ("sweep/heads" if source.name in variants else source.name)
+        is_own = source.name in variants and (name in variants or name == "sweep/heads")
+        return is_own or bool({source.folder, digest, *digest.parents} & declared[name])
 
     for name, job in jobs.items():
         for source in (jobs[source.job] for source in job.inputs.values()):
             assert source.stage in STAGES[job.stage].inputs
-            # DVC cannot depend on a folder that only some workspaces have, so it depends on what that is made from.
-            needed = declared[source.name] if source.stage == "export" else [source.folder]
-            assert all(is_seen(name, folder) for folder in needed), (name, source.name)
+            assert is_seen(name, source), (name, source.name)
 
 
 # A change under each top-level key. A job's axes are in its name, so there the lists only grow or are reordered.

@@ -32,7 +32,9 @@ def register_loss(name: str, *, readout: Readout = "unit", **recipe: Any) -> Dec
 
 
 def plugged_method(plugged: Plugged, readout: Readout = "unit", recipe: dict[str, Any] | None = None) -> Method:
-    inputs = 0 if inspect.isclass(plugged.value) else 2 if "predictor_dim" in (recipe or {}) else 1
+    inputs = (
+        0 if inspect.isclass(plugged.value) else 2 if {"predictor_dim", "teacher_momentum"} & set(recipe or {}) else 1
+    )
     schema = schema_of(plugged.value, LossSettings, inputs)
     code = "actune.papers.losses.plugged:PluggedLoss"
     return Method(code=code, plugged=plugged, schema=schema, readout=readout, recipe=recipe or {})

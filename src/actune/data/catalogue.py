@@ -67,12 +67,12 @@ class FileImages:
             return np.stack(list(pool.map(self._read, rows.tolist())))
 
     def picture(self, row: int) -> np.ndarray:
-        return to_own_size(self._decode(row))
+        return to_own_size(self.decode(row))
 
     def _read(self, row: int) -> np.ndarray:
-        return to_square(self._decode(row), self.about.side)
+        return to_square(self.decode(row), self.about.side)
 
-    def _decode(self, row: int) -> Decoded:
+    def decode(self, row: int) -> Decoded:
         file = read_bytes(path := Path(str(self.about.root)).expanduser() / self.paths[row])
         if hashlib.sha256(file).hexdigest() != self.contents[row]:
             raise ActuneError(f"{path} has changed since it was listed. Run the same command again.")
@@ -250,12 +250,12 @@ def write_catalogue(images: Sequence[Image], about: About, folder: Path) -> None
 
 
 def list_arrays(folder: Path) -> tuple[list[Image], About]:
-    """Lists a public dataset, which is prepared as arrays."""
+    """Lists a public dataset, which is prepared as arrays or as a pack of files."""
     splits = {name: open_split(folder, name) for name in SPLITS}
     images = [
         Image(image_key(image), name, None if label == UNLABELLED else [split.classes[label]])
         for name, split in splits.items()
-        for image, label in zip(np.asarray(split.images), split.labels, strict=True)
+        for image, label in zip(split.images, split.labels, strict=True)
     ]
     return images, About(splits["train"].classes, splits["train"].images.shape[1], len(images))
 

@@ -66,14 +66,14 @@ def stated_size(path: Path) -> tuple[int, int]:
         return 0, 0
 
 
-def read_square(
-    source: Path | bytes | np.ndarray, side: int, banner: int = 0, decoding: Decoding = USUAL
-) -> np.ndarray:
-    """Gives a picture resized to `side` by `side`, without the `banner` rows at its bottom."""
-    image = Image.fromarray(source) if isinstance(source, np.ndarray) else decode(source, decoding).rgb(decoding.window)
-    if banner:
-        image = image.crop((0, 0, image.width, image.height - banner))
-    return to_square(image, side)
+def read_square(source: Path | bytes, side: int, decoding: Decoding = USUAL) -> np.ndarray:
+    return to_square(decode(source, decoding).rgb(decoding.window), side)
+
+
+def read_published(source: Path | bytes | np.ndarray, banner: int = 0) -> Image.Image:
+    """Gives a public dataset's picture, as every release has read it, without the `banner` rows at its bottom."""
+    image = Image.fromarray(source) if isinstance(source, np.ndarray) else decode(source, Decoding(decoder=FIRST)).rgb()
+    return image.crop((0, 0, image.width, image.height - banner)) if banner else image
 
 
 def to_square(image: Image.Image, side: int) -> np.ndarray:

@@ -3,12 +3,14 @@
 import hashlib
 import shutil
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 import requests
 import tenacity
 from filelock import FileLock
 
+from actune.data.datasets.registry import STAND_INS
 from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError
 from actune.progress import log, progress
@@ -22,7 +24,7 @@ def fetch(url: str, md5: str | None, folder: Path, settings: DownloadSettings) -
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / f".{name}.lock"):
         if target.exists():
-            if problem := _check(target, md5):
+            if problem := check_file(target, md5):
                 raise ActuneError(
                     f"{target} is not the file from {url}: {problem}. Replace or delete it. "
                     f"To accept a repacked copy, give its MD5 under download.checksums as '{name}'."
@@ -39,6 +41,28 @@ def fetch(url: str, md5: str | None, folder: Path, settings: DownloadSettings) -
         part.file.replace(target)
         part.discard()
         return target
+
+
+def fetch_or_stand_in(url: str, md5: str, folder: Path, settings: DownloadSettings) -> Path:
+    return fetch(*at_hand(url, md5, folder, settings)[:2], folder, settings)
+
+
+def at_hand(url: str, md5: str | None, folder: Path, settings: DownloadSettings) -> tuple[str, str | None, Path | None]:
+    """Gives the address and MD5 of the file to use, and its place if it is in `folder` or in a mirror's folder.
+
+    An archive that can stand in for it is taken where only that one is here.
+    """
+    start, _, name = url.rpartition("/")
+    choices = [(name, md5), *filter(None, [STAND_INS.get(name)])]
+    homes = [folder, *filter(None, [_as_path(settings.mirror) if settings.mirror else None])]
+    for home, (file, checksum) in product(homes, choices):
+        if (home / file).is_file():
+            return f"{start}/{file}", settings.checksums.get(file, checksum), home / file
+    return url, settings.checksums.get(name, md5), None
+
+
+def _as_path(source: str) -> Path | None:
+    return None if source.startswith(("http://", "https://")) else Path(source.removeprefix("file://")).expanduser()
 
 
 class _Part:
@@ -75,7 +99,7 @@ def _download(part: _Part, md5: str | None, settings: DownloadSettings) -> str |
     try:
         for _ in range(2):  # what an earlier run kept may have been damaged
             resumed = _retrying(part, settings)(_transfer, part, settings.timeout)
-            if not (problem := _check(part.file, md5)):
+            if not (problem := check_file(part.file, md5)):
                 return None
             part.discard()
             if not resumed:  # a whole but wrong file would only come again
@@ -126,8 +150,8 @@ def _describe(error: BaseException | None, timeout: float) -> str:
 
 def _transfer(part: _Part, timeout: float) -> bool:
     """Makes one attempt, and returns whether it added to what was there."""
-    if not part.source.startswith(("http://", "https://")):
-        shutil.copyfile(Path(part.source.removeprefix("file://")).expanduser(), part.file)
+    if local := _as_path(part.source):
+        shutil.copyfile(local, part.file)
         return False
     headers = {"Accept-Encoding": "identity", **part.headers_for_the_rest()}
     with requests.get(part.source, stream=True, timeout=timeout, headers=headers) as reply:
@@ -153,7 +177,7 @@ def _transfer(part: _Part, timeout: float) -> bool:
     return resumes
 
 
-def _check(file: Path, md5: str | None) -> str | None:
+def check_file(file: Path, md5: str | None) -> str | None:
     with file.open("rb") as stream:
         if stream.read(512).lstrip().lower().startswith((b"<!doctype html", b"<html")):
             return "it is a web page, probably an error or a sign-in page"

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from actune.data.decoding import LATEST, Decoding
+from actune.data.whole_pictures import PACK, Squares, WholePictures
 from actune.errors import check_format
 
-FORMAT = 1
+FORMAT, FORMAT_OF_ARRAYS = 2, 1  # the second has whole pictures. Arrays are written as before, so nothing goes stale
 SPLITS = ("train", "val", "test")
 ASIDE = "aside"  # a further split, if there are any: the images that are held out and have no label
 UNLABELLED = -1
@@ -23,7 +25,7 @@ SMALLEST_SIDE, LARGEST_DEFAULT_SIDE = 8, 224
 
 @dataclass(frozen=True)
 class ImageSet:
-    images: np.ndarray  # uint8 (N, H, W, 3), memory-mapped
+    images: Squares
     labels: np.ndarray  # int64 (N,): an index into `classes`, or UNLABELLED
     classes: list[str]
     groups: np.ndarray | None = None  # int64 (N,), if the user gave any; the numbers hold across the splits
@@ -40,7 +42,7 @@ class ImageSet:
 class StackedImages:
     """Several arrays of images as one, without a copy."""
 
-    def __init__(self, *arrays: np.ndarray) -> None:
+    def __init__(self, *arrays: Squares) -> None:
         self.arrays, self.side = arrays, arrays[0].shape[1]
         self.starts = np.cumsum([0, *map(len, arrays)])
 
@@ -55,9 +57,23 @@ class StackedImages:
         return np.stack([self.arrays[home][row - self.starts[home]] for home, row in zip(homes, rows, strict=True)])
 
 
-def open_images(dataset: Path, split: str) -> np.ndarray:
-    images: np.ndarray = np.load(dataset / f"{split}-images.npy", mmap_mode="r")
-    return images
+def open_images(dataset: Path, split: str) -> Squares:
+    if not (whole := _description(dataset).get("whole_pictures")):
+        images: np.ndarray = np.load(dataset / f"{split}-images.npy", mmap_mode="r")
+        return images
+    if (dataset / PACK).exists():
+        return WholePictures.of_pack(dataset, split, whole["side"], whole["banner"])
+    from actune.data.catalogue import open_catalogue  # which is built on this module
+
+    catalogue = open_catalogue(dataset)
+    return WholePictures(cast(Any, catalogue.images).decode, catalogue.rows(split).tolist(), whole["side"])
+
+
+def _description(dataset: Path) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads((dataset / "dataset.json").read_text())
+    if description["format"] != FORMAT_OF_ARRAYS:
+        check_format(description["format"], FORMAT, dataset)
+    return description
 
 
 def open_stacked(dataset: Path) -> StackedImages:
@@ -70,8 +86,7 @@ def split_names(dataset: Path) -> tuple[str, ...]:
 
 
 def open_split(dataset: Path, split: str) -> ImageSet:
-    description = json.loads((dataset / "dataset.json").read_text())
-    check_format(description["format"], FORMAT, dataset)
+    description = _description(dataset)
     labels = np.load(dataset / f"{split}-labels.npy")
     optional = {
         name: np.load(file) for name in ("groups", "picked") if (file := dataset / f"{split}-{name}.npy").exists()
@@ -103,26 +118,27 @@ def _reserve(descriptor: int, size: int) -> None:
         os.posix_fallocate(descriptor, 0, size)
 
 
-def create_split(dataset: Path, split: str, labels: np.ndarray, side: int) -> np.memmap:
-    """Stores the labels, and returns the array for the caller to fill with their images."""
-    np.save(dataset / f"{split}-labels.npy", labels.astype(np.int64))
-    return create_array(dataset / f"{split}-images.npy", (len(labels), side, side, 3))
-
-
 def join(sets: list[ImageSet]) -> ImageSet:
-    images = temporary_array((sum(map(len, sets)), *sets[0].images.shape[1:]), np.uint8)
-    np.concatenate([part.images for part in sets], out=images)
-    return ImageSet(images, np.concatenate([part.labels for part in sets]), sets[0].classes)
+    parts: list[Any] = [part.images for part in sets]
+    labels = np.concatenate([part.labels for part in sets])
+    if isinstance(parts[0], WholePictures):
+        return ImageSet(WholePictures.joined(parts), labels, sets[0].classes)
+    images = temporary_array((len(labels), *parts[0].shape[1:]), np.uint8)
+    return ImageSet(np.concatenate(parts, out=images), labels, sets[0].classes)
 
 
-def describe(dataset: Path, classes: list[str], decoding: Decoding | None = None) -> None:
+def describe(dataset: Path, classes: list[str], decoding: Decoding | None = None, **whole_pictures: int) -> None:
+    """`whole_pictures` has their `side` and `banner`, if the dataset keeps them in place of arrays."""
     chosen = {name: value for name in ("window", "bands") if (value := getattr(decoding, name, None))}
-    (dataset / "dataset.json").write_text(json.dumps({"format": FORMAT, "classes": classes, **chosen}, indent=2))
+    chosen |= {"format": FORMAT, "whole_pictures": whole_pictures} if whole_pictures else {}
+    (dataset / "dataset.json").write_text(
+        json.dumps({"format": FORMAT_OF_ARRAYS, "classes": classes, **chosen}, indent=2)
+    )
 
 
 def decoding_of(dataset: Path) -> Decoding:
     """Tells how a model that learns from the dataset should read files."""
-    return Decoding.stored_in(json.loads((dataset / "dataset.json").read_text()), LATEST)
+    return Decoding.stored_in(_description(dataset), LATEST)
 
 
 def chunks(indices: np.ndarray, side: int, pixels: int = 2**18) -> Iterator[np.ndarray]:

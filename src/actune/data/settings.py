@@ -80,6 +80,7 @@ class DataSettings(Settings):
     test_size: Count | None = None
     image_size: Side | None = None
     split_seed: Natural = 0
+    keep_shape: Annotated[bool, Added(meant=False)] = False  # views are cropped from the files, and not from squares
 
 
 class ViewSettings(Settings):
@@ -97,6 +98,7 @@ class ViewSettings(Settings):
     greyscale: Probability = 0.2
     blur: Probability = 0.0
     blur_sigma: Range = Field(default=[0.1, 2.0])
+    solarise: Annotated[Probability, Added(meant=0.0)] = 0.0  # which turns the lighter half of each channel over
     colour_first: Annotated[bool, Added(meant=False)] = False  # jitter and greyscale come before the crop
     interpolation: Annotated[Literal["bilinear", "bicubic"], Added(meant="bilinear")] = "bilinear"
     # Plug-ins' augmentations, each with its settings. They come last.

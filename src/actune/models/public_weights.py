@@ -1,11 +1,11 @@
 """Fetching published weights. Free of torch, unless torchvision has to be asked for an address."""
 
 import errno
-import hashlib
 from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
+from actune.atomic import sha256_of
 from actune.data.download import fetch
 from actune.data.settings import DownloadSettings
 from actune.errors import ActuneError, unknown
@@ -18,14 +18,34 @@ class Fetched(NamedTuple):
     revision: str | None = None  # the commit of a Hugging Face repository
 
 
+class PublishedFile(NamedTuple):
+    url: str
+    digest: str = ""  # the start of its SHA-256
+    size: int = 0  # in bytes, if that is known
+
+
+def published_file(name: str, architecture: str) -> PublishedFile | None:
+    """Gives None for a name on Hugging Face."""
+    if not name.startswith("torchvision/"):
+        return PublishedFile(SIMSIAM) if name == "simsiam" else None
+    from torchvision.models import get_model_weights
+
+    version, versions = name.removeprefix("torchvision/"), get_model_weights(architecture).__members__
+    if version not in versions:
+        raise ActuneError(f"encoder.weights: {unknown('torchvision weights', version, versions)}")
+    url, mebibytes = versions[version].url, versions[version].meta["_file_size"]
+    return PublishedFile(url, Path(url).stem.rsplit("-")[-1], round(mebibytes * 2**20))
+
+
 def fetch_weights(
     name: str, architecture: str, archives: Path, download: DownloadSettings, revision: str | None = None
 ) -> Fetched:
     """`name` is "simsiam", "torchvision/<weights>" or a Hugging Face repository."""
-    if name == "simsiam":
-        return Fetched(fetch(SIMSIAM, None, archives, download))
-    if name.startswith("torchvision/"):
-        return Fetched(_from_torchvision(name.removeprefix("torchvision/"), architecture, archives, download))
+    if published := published_file(name, architecture):
+        file = fetch(published.url, None, archives, download)
+        if file.name not in download.checksums and not sha256_of(file).startswith(published.digest):
+            raise ActuneError(f"{file} does not have the checksum in its name. Delete it to download it again.")
+        return Fetched(file)
     from huggingface_hub import hf_hub_download
 
     try:
@@ -60,17 +80,3 @@ def why_the_hub_failed(error: BaseException) -> str:
     if constants.HF_HUB_OFFLINE:
         return "It is not on this machine, and HF_HUB_OFFLINE forbids downloads."
     return f"The download failed ({type(error).__name__}: {error}). Check the network."
-
-
-def _from_torchvision(version: str, architecture: str, archives: Path, download: DownloadSettings) -> Path:
-    from torchvision.models import get_model_weights
-
-    versions = get_model_weights(architecture).__members__
-    if version not in versions:
-        raise ActuneError(f"encoder.weights: {unknown('torchvision weights', version, versions)}")
-    file = fetch(versions[version].url, None, archives, download)
-    # torchvision ends each file's name with the start of its SHA-256.
-    digest = hashlib.sha256(file.read_bytes()).hexdigest()
-    if file.name not in download.checksums and not digest.startswith(file.stem.rsplit("-")[-1]):
-        raise ActuneError(f"{file} does not have the checksum in its name. Delete it to download it again.")
-    return file

@@ -8,12 +8,13 @@ import torch
 from actune.data.imageset import chunks, temporary_array
 from actune.data.settings import ViewSettings
 from actune.data.views.feeds import FreshViews
+from actune.data.whole_pictures import Squares
 from actune.devices import pixels_at_once
 from actune.progress import progress
 
 
 def render_pairs(
-    images: np.ndarray, recipe: ViewSettings, seed: int, device: torch.device, rounds: Sequence[np.ndarray]
+    images: Squares, recipe: ViewSettings, seed: int, device: torch.device, rounds: Sequence[np.ndarray]
 ) -> None:
     """Fills each round, uint8 (N, views, H, W, 3). Round r gets the views that training draws in epoch r."""
     count, views, side = rounds[0].shape[:3]
@@ -26,9 +27,7 @@ def render_pairs(
                 advance(len(indices))
 
 
-def temporary_pairs(
-    images: np.ndarray, recipe: ViewSettings, views: int, seed: int, device: torch.device
-) -> np.ndarray:
+def temporary_pairs(images: Squares, recipe: ViewSettings, views: int, seed: int, device: torch.device) -> np.ndarray:
     """Gives the first round, for callers that have no pair cache."""
     side = recipe.size or images.shape[1]
     pairs = temporary_array((len(images), views, side, side, 3), np.uint8)

@@ -10,6 +10,7 @@ from torch import nn
 
 from actune.data.settings import ViewSettings
 from actune.data.views.feeds import CachedViews, FreshViews, ViewFeed
+from actune.data.whole_pictures import Squares
 from actune.errors import ActuneError
 from actune.models.model import Model, make_head, new_encoder
 from actune.models.weights import load_weights
@@ -31,7 +32,7 @@ class Encoder:
 
 
 def pretrain(
-    images: np.ndarray,
+    images: Squares,
     method: str,
     settings: PretrainSettings,
     views: ViewSettings,
@@ -63,7 +64,7 @@ def pretrain(
 
 
 def make_pretraining(
-    images: np.ndarray,
+    images: Squares,
     method: str,
     settings: PretrainSettings,
     views: ViewSettings,
@@ -89,10 +90,25 @@ def make_pretraining(
         feed = CachedViews(rounds, settings.views, device)
     else:
         early = (settings.early_size, 2 * settings.epochs // 3) if settings.early_size else None
-        feed = FreshViews(images, views, settings.views, seed, device, early)
+        groups = settings.view_groups(views, images.shape[1])
+        _check_sizes(network, {recipe.size or images.shape[1] for _, recipe in groups} - {network.input_size})
+        feed = FreshViews(images, views, groups, seed, device, early)
     loss = make_loss(method, **settings.loss)
     pairs = CachedViews(rounds, 2, device) if METHODS[method].schema(**settings.loss).reads_pairs else None
     return Pretraining(network, loss, settings, examples, feed, pairs).to(device)
+
+
+@torch.no_grad()
+def _check_sizes(network: Model, sizes: set[int]) -> None:
+    for size in sizes:
+        try:
+            network.backbone.eval()(torch.zeros(1, 3, size, size, device=network.device))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise ActuneError(
+                f"The encoder does not take extra_views of {size} pixels: {error} A transformer of timm's needs "
+                "`encoder.options: {dynamic_img_size: true}`, and a size of whole patches."
+            ) from None
+        network.backbone.train()
 
 
 def _new_network(settings: PretrainSettings, side: int, seed: int, device: torch.device, weights: Path | None) -> Model:

@@ -37,15 +37,17 @@ def adapted_table(rows: pd.DataFrame) -> Table:
     header = [f"{name}, all labels" if count == "all" else f"{name}, {count} a class" for (name, count), _ in columns]
     caption = (
         "Each control has the same features and labels. The plain probe is logistic regression on the first "
-        "backbone's last layer. With a count of labels a class, the interval is over draws of them, not over seeds. "
+        "backbone's last layer. With a count of labels a class, the ± is over draws of them, not over seeds. "
         "Where no test images were set aside, the score is cross-validated. Among few images, a difference of a few "
         "points is chance."
     )
-    return Table("adapted", f"On pretrained backbones: {measured}, %", caption, ["classifier", *header], body)
+    return Table(
+        "adapted", f"On pretrained backbones: {measured}, %", caption, ["classifier", *header], body, over="draws"
+    )
 
 
 def _cell(rows: pd.DataFrame) -> Cell:
     if rows.empty:
         return Cell("–")
-    mean = estimate(rows["value"])
-    return Cell(mean.text(".1f") if mean.seeds > 1 else f"{mean.mean:.1f}", False, mean, list(rows["job"].unique()))
+    mean, jobs = estimate(rows["value"]), list(rows["job"].unique())
+    return Cell.of(mean, ".1f", False, jobs) if mean.seeds > 1 else Cell(f"{mean.mean:.1f}", False, mean, jobs)

@@ -37,11 +37,16 @@ def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
     """Draws the training curves and the few-shot scores. `curves` has the columns of a result row, and `epoch`."""
     loss = curves[curves["metric"] == "loss"]
     few = rows[(rows["metric"] == "top1") & (rows["protocol"] != "finetune") & rows["shots"].notna()]
-    knn, accuracy = curves[curves["metric"] == "val_knn_top1"], curves[curves["metric"] == "val_top1"]
+    knn, accuracy = (
+        curves[curves["metric"].isin(["val_knn_top1", "train_knn_top1"])],
+        curves[curves["metric"] == "val_top1"],
+    )
+    asked = {"val_knn_top1": "validation images", "train_knn_top1": "training images that do not vote"}
+    knn_title = f"5-NN accuracy while pretraining, %, on {' or '.join(map(asked.__getitem__, knn['metric'].unique()))}"
     figure_4 = "Validation accuracy while fine-tuning, % (UBGEAN's Figure 4)"
     specifications = [
         (loss[loss["objective"] == ""], "pretraining_loss", "Pretraining loss", "epoch", "method", "method"),
-        (knn, "pretraining_knn", "5-NN validation accuracy while pretraining, %", "epoch", "dataset", "method"),
+        (knn, "pretraining_knn", knn_title, "epoch", "dataset", "method"),
         (loss[loss["objective"] != ""], "finetuning_loss", "Fine-tuning loss", "epoch", "method", "objective"),
         (accuracy, "finetuning_accuracy", figure_4, "epoch", "method", "objective"),
         (few, "few_shot", "Few-shot test accuracy, %", "shots", "protocol", "method"),

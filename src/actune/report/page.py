@@ -8,9 +8,11 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from actune.report.figures import Picture
+from actune.report.latex import as_latex
 from actune.report.review import Review
-from actune.report.table import Table, escape_markdown
-from actune.report.tables import HEADLINES, HOW_TO_READ
+from actune.report.settings import TableSettings
+from actune.report.table import SPREADS, Table, escape_markdown
+from actune.report.tables import HEADLINES
 
 FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot", "sweep_", "theory_")
 
@@ -18,7 +20,7 @@ FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot", "sweep_", "theory_")
 @dataclass
 class Report:
     name: str
-    note: str
+    settings: TableSettings
     tables: list[Table]
     pictures: list[Picture]
     runs: dict[str, str]  # job: MLflow run id
@@ -26,10 +28,20 @@ class Report:
     review: Review | None = None
     places: dict[str, str] = field(default_factory=dict)  # further outputs to point to
 
+    @property
+    def how_to_read(self) -> str:
+        return (
+            f"A cell is the mean ± {SPREADS[self.settings.spread]} over seeds, with the count of seeds in brackets; "
+            + "a difference always has its 95% interval, and " * (self.settings.spread != "interval")
+            + "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
+        )
+
     def write(self, out: Path) -> None:
+        self.tables = [table.styled(self.settings) for table in self.tables]
         texts = {"report.html": self._html(), "results.md": self._markdown(), "cells.csv": self._cells()}
         for table in [*self.tables, *(self.review.tables if self.review else [])]:
-            texts |= {f"{table.name}.md": f"{table.markdown()}\n{HOW_TO_READ}\n", f"{table.name}.tex": table.latex()}
+            texts[f"{table.name}.md"] = f"{table.markdown()}\n{self.how_to_read}\n"
+            texts[f"{table.name}.tex"] = as_latex(table, self.settings, self.name)
         for name, text in texts.items():
             (out / name).write_text(text, encoding="utf-8", errors="backslashreplace")
         for picture in [*self.pictures, *(self.review.pictures if self.review else [])]:
@@ -45,7 +57,8 @@ class Report:
         else:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
             headlines += further
-            headlines += ["Cells: mean ± 95% interval (seeds). A * marks a real lead."] if headlines else []
+            spread = "95% interval" if self.settings.spread == "interval" else "standard deviation"
+            headlines += [f"Cells: mean ± {spread} (seeds). A * marks a real lead."] if headlines else []
         places = self.places | {
             "Report": str(folder / "report.html"),
             "Numbers": f"{folder / 'results.csv'}, with Markdown and LaTeX tables beside it",
@@ -58,14 +71,14 @@ class Report:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-        return template.render(report=self, how_to_read=HOW_TO_READ)
+        return template.render(report=self)
 
     def _markdown(self) -> str:
         opening = [
             f"# Results: {self.name}",
             self.review.verdict if self.review else "",
-            self.note.strip(),
-            HOW_TO_READ,
+            self.settings.note.strip(),
+            self.how_to_read,
         ]
         opening += [f"Warning: {escape_markdown(text)}" for text in self.warnings]
         figures = [

@@ -8,7 +8,7 @@ import pandas as pd
 
 from actune.papers.evaluation.registry import PROTOCOLS
 from actune.report.statistics import by_seed, estimate, leads
-from actune.report.table import Cell, Table
+from actune.report.table import PUBLISHED, Cell, Table
 
 MISSING = Cell("–")
 PUBLISHED_KEY = ["dataset", "method", "objective", "protocol", "metric"]
@@ -32,12 +32,13 @@ def pivot(
     first_seen = [list(dict.fromkeys(rows[key])) for key in down]
     lines.sort(key=lambda line: [order.index(value) for order, value in zip(first_seen, line, strict=True)])
     groups: dict[Any, pd.DataFrame] = dict(list(rows.groupby(down + across, sort=False, dropna=False)))
-    header = list(down)
+    header, datasets = list(down), dict[int, str]()
     body = [[Cell(label(key, value)) for key, value in zip(down, line, strict=True)] for line in lines]
     citations: set[str] = set()
     for column in columns:
         present = {line: groups[line + column] for line in lines if line + column in groups}
         values = {line: by_seed(group) for line, group in present.items()}
+        datasets |= {len(header): str(column[0])} if across[0] == "dataset" else {}
         header.append(" ".join(label(key, value) for key, value in zip(across, column, strict=True)))
         for line, cells in zip(lines, body, strict=True):
             if line not in present:
@@ -47,17 +48,17 @@ def pivot(
             else:
                 rivals = [series for other, series in values.items() if other != line and other[:-1] == line[:-1]]
                 mean, jobs = estimate(values[line]), list(present[line]["job"].unique())
-                cells.append(Cell(mean.text(spec), contest and leads(values[line], rivals), mean, jobs))
+                cells.append(Cell.of(mean, spec, contest and leads(values[line], rivals), jobs))
 
         published = {line: figure for line, group in present.items() if (figure := _published_figure(group))}
         if published:
-            header.append(f"{header[-1]}, published")
+            header.append(header[-1] + PUBLISHED)
             citations.update(citation for _, citation in published.values())
             for line, cells in zip(lines, body, strict=True):
                 cells.append(Cell(published[line][0]) if line in published else MISSING)
     if citations:
-        caption += f" Published columns are the papers' runs, at their settings: {'; '.join(sorted(citations))}."
-    return Table(name, title, caption, header, body, len(down))
+        caption += f" Published figures are the papers' runs, at their settings: {'; '.join(sorted(citations))}."
+    return Table(name, title, caption, header, body, len(down), datasets)
 
 
 def label(key: str, value: Any) -> str:

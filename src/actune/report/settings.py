@@ -1,10 +1,10 @@
 """Settings of the tables."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from actune.schema import Settings
+from actune.schema import Added, Settings
 
 
 class Question(Settings):
@@ -16,3 +16,7 @@ class Question(Settings):
 class TableSettings(Settings):
     note: str = ""
     questions: list[Question] = Field(default_factory=list)
+    spread: Annotated[Literal["interval", "deviation"], Added(meant="interval")] = "interval"  # what follows a ±
+    digits: Annotated[Annotated[int, Field(ge=0, le=6)] | None, Added(meant=None)] = None  # of a score, after the point
+    # What LaTeX calls a method, an objective or a dataset.
+    names: Annotated[dict[str, str], Added(meant={})] = Field(default_factory=dict)

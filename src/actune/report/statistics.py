@@ -21,9 +21,9 @@ class Estimate:
     def below_zero(self) -> bool:
         return self.margin is not None and self.mean + self.margin < 0
 
-    def text(self, spec: str = ".2f") -> str:
-        margin = "" if self.margin is None else f" ± {self.margin:{spec.lstrip('+')}}"
-        return f"{self.mean:{spec}}{margin} ({self.seeds})"
+    @property
+    def deviation(self) -> float | None:
+        return None if self.margin is None else self.margin / _margin_of_one(self.seeds)
 
 
 def by_seed(rows: pd.DataFrame) -> pd.Series:
@@ -34,8 +34,13 @@ def by_seed(rows: pd.DataFrame) -> pd.Series:
 def estimate(values: pd.Series) -> Estimate:
     """Gives the mean with Student's t interval."""
     count = len(values)
-    margin = float(stdtrit(count - 1, 0.975) * values.std() / math.sqrt(count)) if count > 1 else None
+    margin = _margin_of_one(count) * float(values.std()) if count > 1 else None
     return Estimate(float(values.mean()), margin, count)
+
+
+def _margin_of_one(count: int) -> float:
+    """Gives the interval's half-width for a standard deviation of 1."""
+    return float(stdtrit(count - 1, 0.975)) / math.sqrt(count)
 
 
 def difference(first: pd.Series, second: pd.Series) -> Estimate:

@@ -1,30 +1,16 @@
-"""Shows a table as plain text, Markdown or LaTeX. Every form escapes its text."""
+"""Shows a table as plain text or as Markdown, which escapes its text."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import pandas as pd
 from tabulate import tabulate
 
+from actune.report.settings import TableSettings
 from actune.report.statistics import Estimate
 
-LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "–": "--",
-    "\n": " ",
-}
+PUBLISHED = ", published"  # ends the heading of the column that follows ours
+SPREADS = {"interval": "the half-width of its 95% t interval", "deviation": "its standard deviation"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +19,31 @@ class Cell:
     bold: bool = False
     estimate: Estimate | None = None
     jobs: list[str] = field(default_factory=list)
+    spec: str = ""  # the format of its estimate, if the text shows that. A difference has a sign
+
+    @classmethod
+    def of(cls, estimate: Estimate, spec: str, bold: bool, jobs: list[str]) -> "Cell":
+        return cls("", bold, estimate, jobs, spec).styled(TableSettings())
+
+    @property
+    def is_difference(self) -> bool:
+        return self.spec.startswith("+")
+
+    def spread(self, settings: TableSettings) -> str:
+        """A difference always has its interval, by which it is judged."""
+        return "interval" if self.is_difference else settings.spread
+
+    def numbers(self, settings: TableSettings) -> tuple[str, str]:
+        """Gives the mean, and what follows the ± if there is anything."""
+        assert self.estimate is not None
+        spec = self.spec if settings.digits is None else re.sub(r"\d+(?=f)", str(settings.digits), self.spec)
+        spread = self.estimate.margin if self.spread(settings) == "interval" else self.estimate.deviation
+        return f"{self.estimate.mean:{spec}}", "" if spread is None else f"{spread:{spec.lstrip('+')}}"
+
+    def styled(self, settings: TableSettings) -> "Cell":
+        if not (self.estimate and self.spec):
+            return self
+        return replace(self, text=f"{' ± '.join(filter(None, self.numbers(settings)))} ({self.estimate.seeds})")
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,15 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     labels: int = 1  # how many columns name the row
+    groups: dict[int, str] = field(default_factory=dict)  # the dataset that starts each column's heading
+    over: str = "seeds"  # what its means are over
+
+    @property
+    def estimated(self) -> list[Cell]:
+        return [cell for row in self.rows for cell in row if cell.spec]
+
+    def styled(self, settings: TableSettings) -> "Table":
+        return replace(self, rows=[[cell.styled(settings) for cell in row] for row in self.rows])
 
     def plain(self) -> str:
         lines = self._tabulated("plain", lambda cell: cell.text + "*" * cell.bold).splitlines()
@@ -53,20 +73,6 @@ class Table:
             "pipe", lambda cell: ("**{}**" if cell.bold else "{}").format(escape_markdown(cell.text))
         )
         return f"## {self.title}\n\n{grid}\n\n{self.caption}\n"
-
-    def latex(self) -> str:
-        header, *rows = self._shown(
-            lambda cell: (r"\textbf{{{}}}" if cell.bold else "{}").format(escape_latex(cell.text))
-        )
-        styler = pd.DataFrame(rows, columns=header).style.hide()
-        return "% Needs \\usepackage{booktabs}\n" + str(
-            styler.to_latex(
-                column_format="".join(side[0] for side in self._sides),
-                caption=escape_latex(f"{self.title}. {self.caption.replace('`', '')}"),
-                position_float="centering",
-                hrules=True,
-            )
-        )
 
     @property
     def _sides(self) -> list[str]:
@@ -83,7 +89,3 @@ class Table:
 def escape_markdown(text: str) -> str:
     # An underscore inside a word is plain text already.
     return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines()))
-
-
-def escape_latex(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in text)

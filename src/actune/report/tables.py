@@ -9,10 +9,6 @@ from actune.report.settings import Question
 from actune.report.statistics import by_seed, difference
 from actune.report.table import Cell, Table
 
-HOW_TO_READ = (
-    "A cell is the mean ± the half-width of its 95% t interval over seeds, with the count of seeds in brackets; "
-    "one seed gives no interval. Bold marks a lead over every rival, by intervals paired by seed."
-)
 HEADLINES = ("adapted", "validation", "frozen", "finetune_scratch", "finetune_pretrained")
 BOUND_TERMS = ["clean_to_label", "view_to_clean", "view_to_clean_spread", "ubgean_terms", "chord_risk", "chord_bound"]
 
@@ -22,7 +18,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
     frozen, tuned = accuracy[accuracy["protocol"] != "finetune"], accuracy[accuracy["protocol"] == "finetune"]
     full, few = frozen[frozen["shots"].isna()], frozen[frozen["shots"].notna()]
     limits = ", ".join(map(str, tuned["shots"].dropna().unique()))
-    chosen = "The epoch that is best on validation data, or the last if there is none."
+    chosen = "Each score is of the epoch that is best on validation data, or of the last if there is none."
     chosen += f" Labels per class: at most {limits}." if limits else ""
     scores = pd.concat([full, tuned])
     is_sampled = "sampled" in full and full["sampled"].any()
@@ -42,7 +38,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             full,
             "frozen",
             "Frozen encoder: test accuracy, %",
-            f"The layout of ACT's Table 1. The last checkpoint, and {labels}.",
+            f"The scores are of the last checkpoint, with {labels}.",
             ["method"],
             ["dataset", "protocol"],
             contest=True,
@@ -60,14 +56,14 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
                 tuned[(tuned["method"] == "random") == from_scratch],
                 name,
                 f"Fine-tuned from {start}: test accuracy, %",
-                f"The layout of UBGEAN's Table {number}. {chosen}",
+                chosen,
                 ["method", "objective"],
                 ["dataset"],
                 contest=True,
             )
-            for from_scratch, name, start, number in [
-                (True, "finetune_scratch", "random weights", 1),
-                (False, "finetune_pretrained", "a pretrained encoder", 3),
+            for from_scratch, name, start in [
+                (True, "finetune_scratch", "random weights"),
+                (False, "finetune_pretrained", "a pretrained encoder"),
             ]
         ),
         pivot(
@@ -105,7 +101,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             rows[rows["protocol"] == "data"],
             "splits",
             "Splits",
-            "The layout of UBGEAN's Table 4.",
+            "These are the numbers of images and of classes.",
             ["dataset"],
             ["metric"],
         ),
@@ -132,7 +128,7 @@ def compare(scores: pd.DataFrame, name: str, question: Question) -> Table:
             if gap.seeds:
                 verdict = "ahead" if gap.above_zero else "behind" if gap.below_zero else "cannot be told apart"
                 texts = [f"{first} against {second}", str(dataset), label("protocol", protocol)]
-                cell = Cell(gap.text("+.2f"), gap.above_zero or gap.below_zero, gap, [*ours["job"], *theirs["job"]])
+                cell = Cell.of(gap, "+.2f", gap.above_zero or gap.below_zero, [*ours["job"], *theirs["job"]])
                 body.append([*map(Cell, texts), cell, Cell(verdict if gap.seeds > 1 else "needs more seeds")])
     caption = "The first less the second, in points of test accuracy, paired by seed. Each interval stands alone, "
     caption += "uncorrected for the number of comparisons."

@@ -17,8 +17,8 @@ def show_study(name: str, measurements: list[dict[str, Any]], job: str) -> tuple
         for series, own in shown.groupby("series", sort=False):
             values = [by_seed(own[own["x"] == x]) for x in xs]
             change = difference(values[-1], values[0])
-            cells = [Cell(mean.text(".3g"), False, mean, [job]) for mean in map(estimate, values)]
-            changed = Cell(change.text("+.3g"), change.above_zero or change.below_zero, change, [job])
+            cells = [Cell.of(mean, ".3g", False, [job]) for mean in map(estimate, values)]
+            changed = Cell.of(change, "+.3g", change.above_zero or change.below_zero, [job])
             body.append([Cell(str(panel)), Cell(str(series)), *cells, changed])
     header = ["measured", "of", *(f"{x:g}" for x in xs), "last less first"]
     caption = f"By {study.varies}. The last column is paired by seed, and bold if its interval excludes zero."

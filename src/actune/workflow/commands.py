@@ -1,14 +1,20 @@
-"""What `actune status` and `actune run` do."""
+"""What `actune status`, `actune run` and `actune prune` do."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rich.filesize import decimal
 
 from actune.workflow import engines
+from actune.workflow.estimating.endless import refuse_endless
 from actune.workflow.execution.callers import in_engines_run
 from actune.workflow.execution.joblog import never_silent
-from actune.workflow.execution.runner import run_job
+from actune.workflow.execution.runner import may_not_compute, run_job, with_inputs
 from actune.workflow.planning.shadows import shadowed_values
-from actune.workflow.results.superseded import find_current
+from actune.workflow.results.earlier import will_come_back
+from actune.workflow.results.unplanned import all_unplanned, bytes_in, remove_unplanned
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
 from actune.workflow.scaffold.plugin_watch import keep_plugin_stage
@@ -27,9 +33,14 @@ def status_lines() -> Iterator[str]:
     for name, reason in reasons.items():
         job = workspace.jobs[name]
         state = f"stale: {reason}" if reason else "current (skipped)" if job.skipped else "current"
-        if reason and not any(reasons[source.job] for source in job.inputs.values()) and find_current(workspace, job):
+        if name in workspace.put_off:
+            state = "put off by runtime.only"
+        if reason and name != "tables" and will_come_back(workspace, job, reasons):
             state += " (an earlier result will come back)"
         yield f"{name:{width}}  {state}"
+    if unplanned := all_unplanned(workspace):
+        yield "These results are not in the plan. They come back with their jobs, and `actune prune` removes them:"
+        yield from _with_sizes(unplanned)
     if undelivered := [record for record in waiting() if record.content["status"] != "RUNNING"]:
         yield f"{len(undelivered)} records wait for MLflow. `actune run tables` or Snakemake delivers them."
     yield from [*shadowed_values(workspace.params), *lost_model_advice(workspace)]
@@ -37,8 +48,25 @@ def status_lines() -> Iterator[str]:
         yield advice
 
 
+def prune_command(confirm: Callable[[str], bool]) -> str:
+    workspace = Workspace()
+    if not (unplanned := all_unplanned(workspace)):
+        return "Every result is in the plan."
+    print("\n".join(_with_sizes(unplanned)))
+    if not confirm(f"Remove these {len(unplanned)} results?"):
+        return "Nothing was removed."
+    remove_unplanned(workspace, unplanned)
+    return f"Removed {len(unplanned)} results. DVC's cache keeps those that it has until `dvc gc`."
+
+
+def _with_sizes(folders: list[Path]) -> Iterator[str]:
+    return (f"  {folder}  ({decimal(bytes_in(folder))})" for folder in folders)
+
+
 def run_command(name: str, force: bool, cores: int | None, summary: bool, shard: str | None) -> None:
     workspace = Workspace()
+    if name in workspace.only_in_dvc and in_engines_run("evaluate"):
+        return engines.finish_for_dvc(workspace, workspace.only_in_dvc[name])
     if in_engines_run(workspace.job(name).stage):
         workspace.keep_listings(but=name)
     engines.prepare_for_dvc(workspace)
@@ -46,8 +74,14 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, shard:
     if summary and workspace.job(name).stage in ("pretrain", "tables"):
         for warning in shadowed_values(workspace.params):
             print(warning, file=sys.stderr)
-    if not run_job(workspace, name, force, cores, shard):
-        print(f"[{name}] is current", file=sys.stderr)
+    begins_dvc = "DVC_STAGE" in os.environ and workspace.job(name).stage == "download"  # which then runs all the rest
+    excluded = may_not_compute(workspace, name)
+    refuse_endless(
+        workspace, [job for job in with_inputs(workspace, "tables" if begins_dvc else name) if job.name not in excluded]
+    )
+    if (outcome := run_job(workspace, name, force, cores, shard)) != "renewed":
+        print(f"[{name}] is {outcome}", file=sys.stderr)
+    engines.finish_for_dvc(workspace, workspace.job(name))
     if name == "tables" and summary:
         print(engines.summary(workspace))
     if summary and workspace.job(name).stage in ("export", "tables"):

@@ -1,4 +1,5 @@
-"""What Snakemake and DVC need from actune. All that leans on their internals is here, or in execution/callers.py.
+"""What Snakemake and DVC need from actune. All that leans on their internals is here, in execution/callers.py or in
+results/dvc_store.py.
 
 The Snakefile in every user's workspace calls `Pipeline`, so its methods must keep working.
 """
@@ -19,18 +20,20 @@ import psutil
 
 from actune.atomic import write_text
 from actune.errors import ActuneError
+from actune.workflow.estimating.endless import refuse_endless
 from actune.workflow.estimating.sizes import count_images
 from actune.workflow.execution.callers import FORCED_JOBS, SNAKEMAKE_PID
 from actune.workflow.execution.gpus import visible_gpus
 from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import available_cores
 from actune.workflow.planning.job import Job
-from actune.workflow.planning.places import STATE, variants_folder
+from actune.workflow.planning.places import DIGESTS, STATE, variants_folder
 from actune.workflow.planning.shadows import shadowed_values
 from actune.workflow.planning.stages import STAGES
 from actune.workflow.results.comparing import differences
 from actune.workflow.results.hashing import FileHashes, digest
 from actune.workflow.results.scores import read_scores
+from actune.workflow.results.unplanned import set_aside_for_dvc
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.code_record import record_code
 from actune.workflow.scaffold.plugin_watch import keep_plugin_stage
@@ -79,7 +82,8 @@ class Pipeline:
 
     def _synchronise_stamps(self) -> None:
         shutil.rmtree(STAMPS / "encode", ignore_errors=True)
-        self.stale = self.workspace.status()
+        reasons = self.workspace.status()
+        self.stale = {name: None if name in self.workspace.put_off else reason for name, reason in reasons.items()}
         for name, stale in self.stale.items():
             stamp = Path(self.stamp(name))
             if stale:
@@ -142,6 +146,16 @@ class Pipeline:
     def start(self) -> None:
         """For `onstart`."""
         os.environ[SNAKEMAKE_PID] = str(os.getpid())
+        if self.workflow.local_exec:
+            due = [
+                Path(output).relative_to(STAMPS).as_posix()
+                for job in self.workflow.dag.needrun_jobs()
+                for output in job.output
+            ]
+            try:
+                refuse_endless(self.workspace, [job for name, job in self.workspace.jobs.items() if name in due])
+            except ActuneError as error:
+                sys.exit(f"Error: {error}")
 
         # Without this, a forced job would find its manifest valid and do nothing.
         dag = self.workflow.dag
@@ -199,13 +213,29 @@ def prepare_for_dvc(workspace: Workspace) -> None:
         return
     require_rules_for(job.stage for job in workspace.jobs.values())
     keep_weights_stage(workspace)
-    # The tables stage depends on each stage's folder, which must exist even when the stage has no jobs.
+    set_aside_for_dvc(workspace)
+    for digest_file in DIGESTS.glob("*/[!.]*"):
+        if digest_file.relative_to(DIGESTS).as_posix() not in workspace.jobs | workspace.only_in_dvc:
+            digest_file.unlink()
+    # A folder that a stage depends on must exist, even if it has no jobs. Before `upgrade`, those are the results'.
     name, idle = workspace.params.name, STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}
     folders = [Path(STAGES[stage].folder.format(name=name, cell="")) for stage in idle]
+    folders += [DIGESTS / stage for stage in STAGES if stage != "tables"]
     for folder in [*folders, *(variants_folder(name, sweep) for sweep in workspace.params.sweeps or [""])]:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():
             (folder / ".gitkeep").touch()
+
+
+def finish_for_dvc(workspace: Workspace, job: Job) -> None:
+    """Writes the stage's outputs, even for a job that was put off.
+
+    A stage that gathers many jobs depends on their digests, since their parent folder may also hold unplanned results.
+    """
+    if "DVC_STAGE" in os.environ and job.stage != "tables":
+        job.folder.mkdir(parents=True, exist_ok=True)
+        manifest = workspace.manifest(job) or {}
+        write_text(DIGESTS / job.name, digest([manifest.get("fingerprint"), manifest.get("outputs")]) + "\n")
 
 
 def record_folder(workspace: Workspace, dataset: str) -> None:

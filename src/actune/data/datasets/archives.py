@@ -1,11 +1,18 @@
 """Reads archives. Members are read into memory and never extracted, so none can land anywhere."""
 
+import io
+import pickle
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from actune.errors import ActuneError
+
+ARRAY_PARTS = {"_reconstruct": np.zeros(0).__reduce__()[0], "ndarray": np.ndarray, "dtype": np.dtype}
 
 
 def members(archive: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
@@ -29,6 +36,18 @@ def read_members(archive: Path, *names: str) -> list[bytes]:
     if missing := [name for name in names if name not in found]:
         raise ActuneError(f"{archive} does not have the official layout: it lacks {', '.join(missing)}.")
     return [found[name] for name in names]
+
+
+class _OnlyArrays(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] != "numpy" or name not in ARRAY_PARTS:
+            raise ActuneError(f"The archive asks to run {module}.{name}, which a dataset has no need of.")
+        return ARRAY_PARTS[name]
+
+
+def unpickle_arrays(content: bytes) -> Any:
+    """Reads a pickle from Python 2. It runs none of its code, since a user may have given another checksum."""
+    return _OnlyArrays(io.BytesIO(content), encoding="latin1").load()
 
 
 def lines(text: bytes) -> list[str]:

@@ -4,12 +4,13 @@ import gzip
 import json
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from actune.data.datasets.archives import lines, read_members
+from actune.data.datasets.archives import lines, read_members, unpickle_arrays
 from actune.data.datasets.published import Published
-from actune.data.imageset import SPLITS
+from actune.data.imageset import SPLITS, UNLABELLED
 
 FASHION = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 TRAINING_DIGITS = 1200  # of 1,797
@@ -50,8 +51,35 @@ def _cifar_records(content: bytes, label_bytes: int) -> tuple[np.ndarray, np.nda
     return records[:, label_bytes:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, label_bytes - 1]
 
 
+def _pickled_cifar(archive: Path, files: list[str], label: str) -> Published:
+    """Reads torchvision's archive. The `files` have the classes' names, the test images and the training images."""
+
+    def split(*batches: Any) -> tuple[np.ndarray, np.ndarray]:
+        images = np.concatenate([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        return images, np.concatenate([batch[f"{label}s"] for batch in batches])
+
+    names, test, *train = map(unpickle_arrays, read_members(archive, *files))
+    return Published.of_arrays(names[f"{label}_names"], train=split(*train), test=split(test))
+
+
+def stl10(folder: Path) -> Published:
+    """Reads the 100,000 images without labels as further training images."""
+    files = ["class_names.txt", "unlabeled_X.bin", "train_X.bin", "train_y.bin", "test_X.bin", "test_y.bin"]
+    names, unlabelled, *others = read_members(folder / "stl10_binary.tar.gz", *(f"stl10_binary/{f}" for f in files))
+    parts = [np.frombuffer(content, np.uint8) for content in (unlabelled, *others[::2])]
+    images = [part.reshape(-1, 3, 96, 96).transpose(0, 3, 2, 1) for part in parts]  # stored column by column
+    labels = [[UNLABELLED] * len(images[0]), *([label - 1 for label in content] for content in others[1::2])]
+    without, train, test = ([((part, row), label) for row, label in enumerate(own)] for part, own in enumerate(labels))
+    splits = {"train": train + without, "test": test}
+    return Published(
+        lines(names), splits, lambda keys: ((key, images[key[0]][key[1]]) for key in keys), 96, are_squares=True
+    )
+
+
 def cifar10(folder: Path) -> Published:
-    """Reads the binary archive, because the Python one would need unpickling."""
+    if (archive := folder / "cifar-10-python.tar.gz").exists():
+        files = ["batches.meta", "test_batch", *(f"data_batch_{number}" for number in range(1, 6))]
+        return _pickled_cifar(archive, [f"cifar-10-batches-py/{file}" for file in files], "label")
     files = ["batches.meta.txt", "test_batch.bin", *(f"data_batch_{number}.bin" for number in range(1, 6))]
     names, test, *train = read_members(
         folder / "cifar-10-binary.tar.gz", *(f"cifar-10-batches-bin/{file}" for file in files)
@@ -60,7 +88,9 @@ def cifar10(folder: Path) -> Published:
 
 
 def cifar100(folder: Path) -> Published:
-    """Reads the fine labels, from the binary archive."""
+    """Reads the fine labels."""
+    if (archive := folder / "cifar-100-python.tar.gz").exists():
+        return _pickled_cifar(archive, [f"cifar-100-python/{file}" for file in ("meta", "test", "train")], "fine_label")
     files = ["fine_label_names.txt", "train.bin", "test.bin"]
     names, train, test = read_members(
         folder / "cifar-100-binary.tar.gz", *(f"cifar-100-binary/{file}" for file in files)

@@ -90,8 +90,11 @@ def prepare_folder(
     write_catalogue(rows, about, out)
     _write_audit(survey, rows, out)
     if arrays:
-        _write_labels(survey, members, about, out)
-        _write_images(rows, list(members), about, earlier, threads, out)
+        _write_labels(survey, members, about, data.keep_shape, out)
+        if data.keep_shape:
+            _write_keys(list(members), out)
+        else:
+            _write_images(rows, list(members), about, earlier, threads, out)
 
 
 def _typical_side(root: Path, paths: list[str]) -> int:
@@ -224,11 +227,11 @@ def _write_audit(survey: Survey, rows: list[Image], out: Path) -> None:
     (out / AUDIT).write_text(json.dumps(audit, indent=0))
 
 
-def _write_labels(survey: Survey, members: Members, about: About, out: Path) -> None:
+def _write_labels(survey: Survey, members: Members, about: About, keeps_shape: bool, out: Path) -> None:
     """A network learns one class for each image, from labels of every class. Without those, it gets no labels."""
     trained = {entry.label for entry in members["train"]}
     classes = [] if about.several or not trained.issuperset(about.named or ()) else about.classes
-    describe(out, classes, about.decoding)
+    describe(out, classes, about.decoding, **{"side": about.side, "banner": 0} if keeps_shape else {})
     groups: dict[str, int] = {}
     has_picked = any(entry.picked for entry in survey.entries)
     for split, entries in members.items():
@@ -238,6 +241,13 @@ def _write_labels(survey: Survey, members: Members, about: About, out: Path) -> 
             np.save(out / f"{split}-groups.npy", np.array(numbers, np.int64))
         if has_picked:
             np.save(out / f"{split}-picked.npy", np.array([entry.picked for entry in entries], bool))
+
+
+def _write_keys(splits: list[str], out: Path) -> None:
+    """They stand for the pixels in the inputs of the jobs that train, so that a new file name trains nothing."""
+    catalogue = open_catalogue(out)
+    for split in splits:
+        np.save(out / f"{split}-keys.npy", catalogue.picture_keys[catalogue.rows(split)])
 
 
 def _write_images(

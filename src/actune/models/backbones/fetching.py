@@ -15,19 +15,26 @@ VOCABULARIES = ("spiece.model", "tokenizer.json", "vocab.txt")  # a tokenizer ne
 
 def bytes_to_fetch(name: str) -> int:
     """Asks the hub how large the weights are, unless they are on this machine. `fetch_backbone` explains a failure."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
-    repository, whole = _repository(name), [file for file in WEIGHTS if not file.endswith(".json")]
-    if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in WEIGHTS):
+    repository, whole = repository_of(name), [file for file in WEIGHTS if not file.endswith(".json")]
+    if not cached_weights(name):
         for file in whole:
             with suppress(Exception):
                 return hf_hub_download(repository, file, dry_run=True).file_size or 0
     return 0
 
 
+def cached_weights(name: str, revision: str | None = None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = (try_to_load_from_cache(repository_of(name), file, revision=revision) for file in WEIGHTS)
+    return next((Path(file) for file in found if isinstance(file, str)), None)
+
+
 def fetch_backbone(name: str, revision: str | None = None) -> Fetched:
     """The folder of a Hugging Face repository, or of a model that timm knows by `name`."""
-    repository = _repository(name)
+    repository = repository_of(name)
     try:
         folder = _download(repository, revision)
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
@@ -71,7 +78,7 @@ def _download(repository: str, revision: str | None) -> Path | None:
     return weights and config.parent
 
 
-def _repository(name: str) -> str:
+def repository_of(name: str) -> str:
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     if "/" in name:
         return name

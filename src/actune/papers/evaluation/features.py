@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from actune.data.imageset import ImageSet, temporary_array
 from actune.data.views.feeds import clean_images
+from actune.data.whole_pictures import Squares
 from actune.devices import pixels_at_once
 from actune.errors import ActuneError
 from actune.models.model import Model
@@ -40,7 +41,7 @@ def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
 @torch.no_grad()
 def apply_frozen(
     network: Model,
-    images: np.ndarray,
+    images: Squares,
     indices: np.ndarray | None = None,
     then: Callable[[Tensor], Tensor] = lambda features: features,
     out: Tensor | None = None,

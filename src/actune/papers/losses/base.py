@@ -38,6 +38,9 @@ class Loss(nn.Module):
     def draw_order(self, images: int, device: torch.device) -> Tensor | None:
         return to_device(torch.randperm(images), device) if self.shuffles else None
 
+    def expect(self, width: int) -> None:
+        """Lets a loss that keeps a state give it its size, before a checkpoint is loaded into it."""
+
     def needs_refresh(self, step: int) -> bool:
         """Says whether to call `refresh` before this step."""
         return False

@@ -31,10 +31,25 @@ class Method(Entry):
     def has_predictor(self) -> bool:
         return "predictor_dim" in self.recipe
 
+    @property
+    def has_teacher(self) -> bool:
+        return "teacher_momentum" in self.recipe
+
 
 PAIRS = {"views": 2, "batch_size": 512}
 SIMSIAM_SGD = {"optimizer": "sgd", "lr": 0.06, "weight_decay": 5e-4, "schedule": "cosine", "warmup_steps": 0}
 SIMSIAM_HEADS = {"hidden_dim": 2048, "dim": 2048, "final_norm": True, "predictor_dim": 512}
+DINO_ADAMW = {"optimizer": "adamw", "lr": 5e-4, "weight_decay": 0.04, "decay_biases": False, "clip_gradient": 3.0}
+DINO_SCHEDULE = {"schedule": "cosine", "warmup_steps": 0, "warmup_epochs": 10, "teacher_momentum": 0.996}
+DINO_HEADS = {"head_layers": 3, "hidden_dim": 2048, "dim": 256, "prototypes": 65_536}
+DINO_VIEWS = {
+    "views": 2,
+    "view_changes": [
+        {"crop_area": [0.4, 1.0], "saturation": 0.2, "blur": 1.0},
+        {"crop_area": [0.4, 1.0], "saturation": 0.2, "blur": 0.1, "solarise": 0.2},
+    ],
+    "extra_views": [{"count": 8, "size": 96 / 224, "crop_area": [0.05, 0.4], "saturation": 0.2, "blur": 0.5}],
+}
 
 METHODS: Registry[Method] = Registry("method")
 UBGEAN = Method(code="actune.papers.losses.ubgean:UbgeanLoss", schema=schemas.UbgeanSettings)
@@ -67,6 +82,9 @@ _register(
     recipe={"views": 2, "hidden_dim": 2048, "dim": 2048},
 )
 _register("haochen", "decorrelating:HaoChen", readout="raw", schema=schemas.HaoChenSettings, recipe={"views": 2})
+_register(
+    "dino", "dino:Dino", schema=schemas.DinoSettings, recipe={**DINO_ADAMW, **DINO_SCHEDULE, **DINO_HEADS, **DINO_VIEWS}
+)
 
 
 def make_loss(name: str, **settings: Any) -> "Loss":

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from actune.errors import ActuneError
-from actune.schema import Added, Count, NonNegative, Positive, Settings
+from actune.schema import Added, Count, NonNegative, Positive, Probability, Settings
 
 SliceSize = Annotated[int, Field(ge=2)]
 
@@ -67,6 +67,12 @@ class VicRegSettings(LossSettings):
 
 class HaoChenSettings(LossSettings):
     weight: NonNegative = 1  # of the regulariser
+
+
+class DinoSettings(LossSettings):
+    temperature: Positive = 0.1
+    teacher_temperature: Positive = 0.04
+    centre_momentum: Probability = 0.9
 
 
 class UbgeanSettings(LossSettings):

@@ -10,6 +10,7 @@ import torch
 
 from actune.data.imageset import ImageSet
 from actune.data.settings import ViewSettings
+from actune.data.whole_pictures import Squares
 from actune.papers.evaluate import evaluate
 from actune.papers.evaluation.settings import EvaluateSettings
 from actune.papers.losses.registry import METHODS
@@ -59,7 +60,7 @@ class Bench:
         trainer.require_finite(None, weights_too=True)
         return objective.eval()
 
-    def pairs(self, images: np.ndarray, views: int = 2) -> np.ndarray:
+    def pairs(self, images: Squares, views: int = 2) -> np.ndarray:
         return temporary_pairs(images, self.views, views, self.seed, self.device)
 
     def errors(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from actune.data.views.feeds import clean_images
+from actune.data.whole_pictures import Squares
 from actune.models.settings import EncoderSettings
 from actune.papers.theory.bench import ERROR, Bench, Measured
 from actune.papers.training.objectives.pretraining import Pretraining
@@ -31,7 +32,7 @@ def measure(bench: Bench, lipschitz: float) -> Iterator[Measured]:
         yield Measured(SLOPE, series, steepest_slope(trained, bench.source["test"].images))
 
 
-def steepest_slope(trained: Pretraining, images: np.ndarray) -> float:
+def steepest_slope(trained: Pretraining, images: Squares) -> float:
     """Measures the slope in the maximum norm at some `images`: the largest sum of one output's absolute gradients."""
     network = trained.network
     inputs = network.resize(

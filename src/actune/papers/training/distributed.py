@@ -5,6 +5,7 @@ and the loss on the whole batch, so that whitening slices, C, G and negatives ar
 """
 
 import importlib
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -60,6 +61,11 @@ def together(objective: nn.Module, encoders: list[nn.Module]) -> nn.Module:
     for encoder in encoders:
         share_batch_norm(encoder)
     return nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False, gradient_as_bucket_view=True)
+
+
+def sharing_gradients(forward: nn.Module, now: bool) -> AbstractContextManager[object]:
+    """Takes what `together` gave. Gradients that accumulate need to be averaged only once."""
+    return forward.no_sync() if isinstance(forward, nn.parallel.DistributedDataParallel) and not now else nullcontext()
 
 
 def share_batch_norm(encoder: nn.Module) -> None:

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from actune.data.views.feeds import clean_images
+from actune.data.whole_pictures import Squares
 from actune.errors import ActuneError
 from actune.models.model import Model
 
@@ -15,7 +16,7 @@ FAINTEST_DIRECTION = 1e-5  # below this a direction holds no signal, as the colo
 WHITENING_RIDGE = 5e-4
 
 
-def fit_batch_norm(network: Model, head: nn.Module, images: np.ndarray, seed: int) -> None:
+def fit_batch_norm(network: Model, head: nn.Module, images: Squares, seed: int) -> None:
     """Makes an untrained encoder a fair baseline: without these statistics it scores far too low."""
     sample = np.random.default_rng(seed).permutation(len(images))[:BATCH_NORM_IMAGES]
     parts = np.array_split(sample, max(1, len(sample) // 128))
@@ -24,7 +25,7 @@ def fit_batch_norm(network: Model, head: nn.Module, images: np.ndarray, seed: in
 
 
 @torch.no_grad()
-def whiten_first_layer(network: Model, images: np.ndarray, seed: int, rows: np.ndarray | None = None) -> None:
+def whiten_first_layer(network: Model, images: Squares, seed: int, rows: np.ndarray | None = None) -> None:
     """Freezes the first convolution as the whitening of the images' patches, in both signs to get past the ReLU."""
     first = next((module for module in network.modules() if isinstance(module, nn.Conv2d)), None)
     if first is None:

@@ -19,7 +19,7 @@ from actune.papers.training.continuing import Finished, moments_of, restore
 from actune.papers.training.guards import deferred_stop, explained_lack_of_memory, not_finite
 from actune.papers.training.monitors import Monitor
 from actune.papers.training.objectives.base import Batch, Objective
-from actune.papers.training.optimizers import learning_rate, make_optimizer
+from actune.papers.training.optimizers import learning_rate, make_optimizer, parameter_groups
 from actune.papers.training.recomputing import recomputing_pass
 from actune.papers.training.settings import FitSettings
 from actune.progress import log, progress
@@ -43,22 +43,23 @@ class Trainer:
             raise ActuneError(
                 f"Training needs at least 2 images, and one for each of its `processes`; a batch has {self.batch_size}."
             )
-        self.steps_per_epoch = len(objective.examples) // self.batch_size
+        self.batches = min(settings.accumulate, len(objective.examples) // self.batch_size)  # of one step
+        self.steps_per_epoch = len(objective.examples) // (self.batches * self.batch_size)
         self.total = settings.epochs * self.steps_per_epoch
         self.device = next(objective.parameters()).device
         self.dtype = choose_dtype(settings.precision, self.device)
         networks = [module for module in objective.modules() if isinstance(module, Model)]
         for network in networks:
-            network.training_pass = recomputing_pass if settings.activation_checkpointing else _plain_pass
+            network.training_pass = recomputing_pass if settings.activation_checkpointing else plain_pass
         if settings.activation_checkpointing:
             keep_freed_memory(2**22)
         self.compiler = Compiler(settings.compile)
         objective.use_compiler(self.compiler)
         self.forward = distributed.together(objective, [network.backbone for network in networks])
-        self.optimizer = make_optimizer(objective.parameter_groups(), settings, self.compiler)
+        self.optimizer = make_optimizer(parameter_groups(objective, settings), settings, self.compiler)
         self.scaler = torch.GradScaler(self.device.type, FIRST_LOSS_SCALE, enabled=self.dtype == torch.float16)
         self.steps_done = 0
-        self.sums: dict[str, Tensor] = {}  # over this epoch's steps
+        self.sums: dict[str, Tensor] = {}  # over this epoch's batches
         self.history: History = []
         self.earlier_epochs = 0  # of a run that this one continues
         self._order: np.ndarray | None = None
@@ -83,26 +84,47 @@ class Trainer:
         if self._order is None or not position:
             self._order = np.random.default_rng([self.seed, epoch]).permutation(self.objective.examples)
             self.objective.train()
-        indices = self._order[position * self.batch_size :][: self.batch_size]
+        batches = [
+            Batch(
+                self._order[(position * self.batches + number) * self.batch_size :][: self.batch_size],
+                epoch,
+                overall * self.batches + number,
+            )
+            for number in range(self.batches)
+        ]
         for group in self.optimizer.param_groups:
             group["lr"] = group.get("rate", 1) * learning_rate(self.settings, step, self.steps_per_epoch)
-        self.compiler.run_step(lambda: self._update(Batch(indices, epoch, overall)))
+        self.compiler.run_step(lambda: self._update(batches))
         self.steps_done += 1
         self.objective.after_step(self.steps_done / self.total)
 
-    def _update(self, batch: Batch) -> None:
-        torch.default_generator.manual_seed(int(np.random.SeedSequence([self.seed, batch.step]).generate_state(1)[0]))
+    def _update(self, batches: list[Batch]) -> None:
         self.optimizer.zero_grad()
-        with autocast(self.device, self.dtype):
-            loss, scalars = self.forward(batch)
-        self.scaler.scale(loss).backward()
+        sums = self.sums
+        for batch in batches:
+            torch.default_generator.manual_seed(
+                int(np.random.SeedSequence([self.seed, batch.step]).generate_state(1)[0])
+            )
+            with distributed.sharing_gradients(self.forward, now=batch is batches[-1]):
+                with autocast(self.device, self.dtype):
+                    loss, scalars = self.forward(batch)
+                self.scaler.scale(loss / len(batches) if len(batches) > 1 else loss).backward()
+            sums = {name: sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
+        if self.settings.clip_gradient:
+            self.scaler.unscale_(self.optimizer)
+            torch.nn.utils.clip_grad_norm_(self.objective.parameters(), self.settings.clip_gradient)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.sums = {name: self.sums.get(name, 0) + value.detach() for name, value in {"loss": loss, **scalars}.items()}
+        self.sums = sums
+
+    @property
+    def rate(self) -> float:
+        """Gives the last step's learning rate, before any group's own factor."""
+        return learning_rate(self.settings, max(0, self.steps_done - 1), self.steps_per_epoch)
 
     def end_epoch(self, monitors: Sequence[Monitor] = ()) -> None:
         epoch = len(self.history)
-        row = {name: float(value) / self.steps_per_epoch for name, value in self.sums.items()}
+        row = {name: float(value) / (self.steps_per_epoch * self.batches) for name, value in self.sums.items()}
         row |= self.objective.after_epoch(epoch)
         for monitor in monitors:
             row |= monitor(self.objective, epoch + 1, row)
@@ -112,7 +134,7 @@ class Trainer:
                 log.warning("float16 gradients overflowed: those steps were skipped, and the loss scale is %g", scale)
         epochs = self.earlier_epochs + self.settings.epochs
         log.info("epoch %d/%d: %s", epoch + 1, epochs, ", ".join(f"{n} {v:.4g}" for n, v in row.items()))
-        self.history.append({"epoch": epoch + 1, **row, "lr": self.optimizer.param_groups[0]["lr"]})
+        self.history.append({"epoch": epoch + 1, **row, "lr": self.rate})
         self.sums = {}
 
     def require_finite(self, checkpoint: Path | None, weights_too: bool) -> None:
@@ -125,7 +147,7 @@ class Trainer:
             kept = f"The last good checkpoint is {checkpoint}." if saved else "No checkpoint was saved."
             raise ActuneError(
                 f"Training diverged in epoch {len(self.history) + 1}, at learning rate "
-                f"{self.optimizer.param_groups[0]['lr']:.3g}: non-finite {', '.join(broken[:3])}. "
+                f"{self.rate:.3g}: non-finite {', '.join(broken[:3])}. "
                 f"Lower `lr`, lengthen the warm-up, or set `precision: float32`. {kept}"
             )
 
@@ -144,7 +166,7 @@ class Trainer:
         self.sums = {name: value.to(self.device) for name, value in state["sums"].items()}
 
 
-def _plain_pass(backbone: torch.nn.Module, images: Tensor) -> Tensor:
+def plain_pass(backbone: torch.nn.Module, images: Tensor) -> Tensor:
     return backbone(images)
 
 

@@ -64,15 +64,22 @@ def knn_top1(network: Model, train: ImageSet, bank: np.ndarray, asked: ImageSet,
 
 
 def watch_knn(train: ImageSet, val: ImageSet, every: int, last: int) -> Monitor:
-    """Makes a monitor of 5-NN accuracy on validation images, after each `every` epochs and after the `last`."""
-    bank = train.labelled[stratified_sample(train.labels[train.labelled], KNN_BANK, 0)]
-    queries = stratified_sample(val.labels, KNN_QUERIES, 0)
+    """Makes a monitor of 5-NN accuracy, after each `every` epochs and after the `last`.
+
+    Without validation images it asks about training images that do not vote. Pretraining has seen no label of either.
+    """
+    asked, name, queries = val, "val_knn_top1", stratified_sample(val.labels, KNN_QUERIES, 0)
+    voters = train.labelled
+    if not len(val):
+        queries = voters[stratified_sample(train.labels[voters], min(KNN_QUERIES, len(voters) // 4), 0)]
+        asked, name, voters = train, "train_knn_top1", np.setdiff1d(voters, queries)
+    bank = voters[stratified_sample(train.labels[voters], KNN_BANK, 0)]
 
     def watch(objective: Objective, epoch: int, figures: Figures) -> Figures:
-        if epoch % every and epoch != last:
+        if (epoch % every and epoch != last) or not len(queries):
             return {}
         assert isinstance(objective, Pretraining)
-        return {"val_knn_top1": knn_top1(objective.network, train, bank, val, queries)}
+        return {name: knn_top1(objective.network, train, bank, asked, queries)}
 
     return watch
 

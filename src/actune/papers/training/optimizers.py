@@ -1,14 +1,56 @@
 """Makes the optimisers and their learning-rate schedules."""
 
 import math
+import re
+from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import optim
+from torch import Tensor, optim
 
+from actune.models.backbones.base import Backbone
 from actune.papers.training.compiling import Compiler
 from actune.papers.training.muon import Muon
+from actune.papers.training.objectives.base import Objective
 from actune.papers.training.settings import FitSettings
+
+
+def parameter_groups(objective: Objective, settings: FitSettings) -> list[dict[str, Any]]:
+    """Splits the objective's own groups by their weights' rates and decays."""
+    depths = _blocks_above(objective) if settings.layer_decay < 1 else {}
+    spared = (
+        set()
+        if settings.decay_biases
+        else {each for name, each in objective.named_parameters() if _is_bias(name, each)}
+    )
+    groups = []
+    for group in objective.parameter_groups():
+        parts = defaultdict(list)
+        for weight in group["params"]:
+            parts[depths.get(weight, 0), weight in spared].append(weight)
+        for (depth, is_spared), weights in (parts or {(0, False): []}).items():
+            own = {"params": weights, "rate": group.get("rate", 1) * settings.layer_decay**depth}
+            groups.append(group | own | ({"weight_decay": 0.0} if is_spared else {}))
+    return groups
+
+
+def _is_bias(name: str, weight: Tensor) -> bool:
+    """A normalisation's weights count too, and so do a transformer's tokens and positions."""
+    return weight.ndim < 2 or bool(re.search(r"token|pos_embed|position", name.rpartition(".")[2]))
+
+
+def _blocks_above(objective: Objective) -> dict[Tensor, int]:
+    """Counts for each backbone's weights how far they lie below the head. What precedes the first block lies lowest."""
+    depths: dict[Tensor, int] = {}
+    for backbone in (module for module in objective.modules() if isinstance(module, Backbone)):
+        blocks = backbone.tunable_blocks()
+        inside = {weight: len(blocks) - number for number, block in enumerate(blocks) for weight in block.parameters()}
+        weights = list(backbone.parameters())
+        last = max((place for place, weight in enumerate(weights) if weight in inside), default=-1)
+        depth = len(blocks) + 1
+        for weight in weights[: last + 1]:  # a layer between two blocks goes with the earlier one
+            depths[weight] = depth = inside.get(weight, depth)
+    return depths
 
 
 def make_optimizer(groups: list[dict[str, Any]], settings: FitSettings, compiler: Compiler) -> optim.Optimizer:
@@ -29,7 +71,11 @@ def make_optimizer(groups: list[dict[str, Any]], settings: FitSettings, compiler
         # timm's scales only the groups that have a decay. As is usual, biases and normalisations get neither.
         parts = [
             group
-            | {"params": members, "always_adapt": is_matrix, "weight_decay": settings.weight_decay if is_matrix else 0}
+            | {
+                "params": members,
+                "always_adapt": is_matrix,
+                "weight_decay": group.get("weight_decay", settings.weight_decay) * is_matrix,
+            }
             for group in groups
             for is_matrix in (True, False)
             if (members := [each for each in group["params"] if (each.ndim > 1) == is_matrix])

@@ -1,1 +1,1 @@
-"""`actune estimate`: what the jobs that are not current will cost, from short trials on noise."""
+"""What a plan will cost before it runs: its time, from short trials on noise, and its downloads."""

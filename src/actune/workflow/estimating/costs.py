@@ -3,9 +3,9 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -16,14 +16,17 @@ from actune.models.settings import EncoderSettings
 from actune.papers.losses.registry import METHODS
 from actune.papers.training.initial import BATCH_NORM_IMAGES
 from actune.papers.training.monitors import KNN_BANK, KNN_QUERIES, knn_interval
+from actune.papers.training.settings import FitSettings
 from actune.workflow.estimating import trials
-from actune.workflow.estimating.sizes import Sizes
+from actune.workflow.estimating.sizes import Sizes, prepare_job, training_images
 from actune.workflow.planning.flat import flatten
 from actune.workflow.planning.job import Job
 from actune.workflow.results.pinned_weights import fetch_pinned_backbone
 
 T = TypeVar("T")
 TUNING_COST = 8  # of an image in an epoch, in forward passes: two views, forwards and backwards
+OF_NO_COST: dict[str, Any] = {"epochs": 1, "lr": 1e-3, "weight_decay": 0.0}
+OF_THE_PACE = {"optimizer", "precision", "activation_checkpointing", "whiten_first_layer"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,17 @@ class Cost:
     memory: float = 0  # bytes, beyond those of an idle process
     disk: float = 0
     views: float = 0  # that it trains on
+    operations: float = 0  # of its training
+
+
+class _Phase(NamedTuple):
+    """Steps of training that are all alike."""
+
+    make: trials.Recipe
+    settings: FitSettings
+    steps: int
+    recipe: str  # all that decides an image's operations
+    kind: str  # of work, which decides how fast they are
 
 
 class Costs:
@@ -48,13 +62,10 @@ class Costs:
         return rule(job, sizes, **job.settings) if rule and sizes else None
 
     def _sizes(self, job: Job) -> Sizes | None:
-        if job.stage == "prepare":
-            return self.sizes[job.name]
-        sources = [self.jobs[source.job] for source in job.inputs.values()]
-        return self._sizes(next((each for each in sources if each.stage == "prepare"), sources[0]))
+        return self.sizes.get(prepare_job(self.jobs, job).name)
 
     def _try(self, trial: Callable[..., T], *arguments: Any) -> T:
-        key = json.dumps(flatten({trial.__name__: list(arguments)}))
+        key = _key(trial.__name__, *arguments)
         if key not in self._tried:
             self._tried[key] = trial(*arguments, self.device)
         return self._tried[key]
@@ -64,7 +75,7 @@ class Costs:
         while "encoder" in job.inputs:
             job = self.jobs[job.inputs["encoder"].job]
         sizes = self._sizes(job)
-        return job.settings["pretrain"].encoder, job.settings["views"].size or (sizes.side if sizes else 32)
+        return _plain(job.settings["pretrain"].encoder), job.settings["views"].size or (sizes.side if sizes else 32)
 
     def _prepare(self, job: Job, sizes: Sizes, data: Any, source: Any, arrays: bool = True, **_: Any) -> Cost:
         """A public dataset's time is unknown, since its files may not be here yet."""
@@ -73,7 +84,7 @@ class Costs:
             if isinstance(source, FolderSettings)
             else math.nan
         )
-        return Cost(seconds, disk=arrays * sizes.images * 3 * sizes.side**2)
+        return Cost(seconds, disk=(arrays and not data.keep_shape) * sizes.images * 3 * sizes.side**2)
 
     def _cache(self, job: Job, sizes: Sizes, views: Any, cache: Any, seed: int) -> Cost:
         count = cache.rounds * cache.views * sizes.train
@@ -87,25 +98,81 @@ class Costs:
         per_image, _, weights = self._try(trials.frozen_pass, *self._encoder(job))
         if not method or not METHODS[method].trains:
             return Cost(per_image * min(sizes.train, BATCH_NORM_IMAGES) * job.computes, weights, weights)
-        images = pretrain.source_size or sizes.train
-        pretrain = pretrain.model_copy(update={"batch_size": max(2, min(pretrain.batch_size, images))})
-        step = self._try(trials.pretraining_step, method, pretrain, views, sizes.side)
-        early_epochs, seconds = 2 * pretrain.epochs // 3 if pretrain.early_size else 0, 0.0
-        if early_epochs:
-            small = views.model_copy(update={"size": pretrain.early_size})
-            seconds = early_epochs * self._try(trials.pretraining_step, method, pretrain, small, sizes.side).seconds
-        steps = images // pretrain.batch_size
-        seconds = steps * (seconds + (pretrain.epochs - early_epochs) * step.seconds)
-        every = knn_interval(pretrain)
-        if every and sizes.val:
-            seconds += (
-                math.ceil(pretrain.epochs / every)
-                * per_image
-                * (min(sizes.labelled, KNN_BANK) + min(sizes.val, KNN_QUERIES))
-            )
+        cost = self._training(job, sizes)
+        every, seconds = knn_interval(pretrain), 0.0
+        if every:
+            watched = min(sizes.labelled, KNN_BANK) + min(sizes.val or sizes.labelled // 4, KNN_QUERIES)
+            seconds = math.ceil(pretrain.epochs / every) * per_image * watched
         snapshots = pretrain.epochs // pretrain.snapshot_every if pretrain.snapshot_every else 0
-        seen = steps * pretrain.epochs * pretrain.batch_size * pretrain.views
-        return Cost(seconds, step.memory, (3 + snapshots) * step.weights, seen)  # with Adam's two moments
+        count = sum(count for count, _ in pretrain.view_groups(views, sizes.side))
+        disk = (3 + snapshots) * cost.disk  # with Adam's two moments
+        return replace(cost, seconds=cost.seconds + seconds, disk=disk, views=count * cost.views)
+
+    def operations(self, job: Job) -> float:
+        """Counts those of a `pretrain` or `finetune` job's training, and times nothing."""
+        sizes = self._sizes(job)
+        assert sizes is not None
+        return sum(
+            each.steps * each.settings.batch_size * self._count(each).operations for each in self._phases(job, sizes)
+        )
+
+    def _phases(self, job: Job, sizes: Sizes) -> list[_Phase]:
+        if not (images := training_images(job, sizes)):
+            return []
+        assert job.training is not None
+        epochs, batch = job.training.epochs, max(2, min(job.training.batch_size, images))
+        if job.stage == "pretrain":
+            method, pretrain, views = (job.settings[name] for name in ("method", "pretrain", "views"))
+            early = 2 * epochs // 3 if pretrain.early_size else 0
+            parts = [(early, views.model_copy(update={"size": pretrain.early_size})), (epochs - early, views)]
+            return [
+                _pretraining(method, pretrain, own, sizes.side, batch, count * (images // batch))
+                for count, own in parts
+                if count
+            ]
+        settings: Any = job.training.model_copy(
+            update=OF_NO_COST | {"batch_size": batch, "labels_per_class": None, "start_from_probe": False}
+        )
+        encoder, size = self._encoder(job)
+        make = trials.finetuning(settings, encoder, size, sizes.side)
+        recipe = [settings.model_copy(update={"batch_size": 2}), encoder, size]
+        return [
+            _Phase(
+                make,
+                settings,
+                epochs * (images // batch),
+                _key(*recipe),
+                _key(job.stage, encoder, size, settings.objectives),
+            )
+        ]
+
+    def _count(self, phase: _Phase) -> trials.Counted:
+        if (key := f"counted {phase.recipe}") not in self._tried:
+            self._tried[key] = trials.count_step(phase.make)
+        counted: trials.Counted = self._tried[key]
+        return counted
+
+    def _training(self, job: Job, sizes: Sizes) -> Cost:
+        return self._cost_of(self._phases(job, sizes))
+
+    def _cost_of(self, phases: list[_Phase]) -> Cost:
+        """Times one step for each kind of work. The other recipes of that kind differ by their operations."""
+        total = Cost()
+        for phase in phases:
+            (operations, weights), batch = self._count(phase), phase.settings.batch_size
+            own = operations * batch / phase.settings.processes
+            if (key := _key(phase.kind, phase.settings.model_dump(include=OF_THE_PACE))) not in self._tried:
+                self._tried[key] = trials.time_step(phase.make, phase.settings, self.device), own
+            step, timed = self._tried[key]
+            share = own / timed if timed else 1
+            total = Cost(
+                total.seconds + phase.steps * share * step.seconds,
+                max(total.memory, share * step.activations + trials.COPIES_OF_WEIGHTS * weights),
+                weights,
+                total.views + phase.steps * batch,
+                total.operations + phase.steps * batch * operations,
+            )
+        return total
 
     def _evaluate(self, job: Job, sizes: Sizes, evaluate: Any, **_: Any) -> Cost:
         per_image, width, weights = self._try(trials.frozen_pass, *self._encoder(job))
@@ -130,16 +197,13 @@ class Costs:
     def _finetune(self, job: Job, sizes: Sizes, finetune: Any, seed: int) -> Cost:
         encoder, size = self._encoder(job)
         per_image, _, weights = self._try(trials.frozen_pass, encoder, size)
-        images = min(sizes.labelled, (finetune.labels_per_class or sizes.labelled) * sizes.classes)
-        finetune = finetune.model_copy(update={"batch_size": max(2, min(finetune.batch_size, images))})
-        step = self._try(trials.finetuning_step, finetune, encoder, size, sizes.side)
-        steps = finetune.epochs * (images // finetune.batch_size)
         scored = (
             (finetune.epochs + 1) * sizes.val
             + sizes.test
             + (1 + finetune.bound_draws) * min(finetune.bound_images, sizes.test)
         )
-        return Cost(steps * step.seconds + scored * per_image, step.memory, weights, steps * finetune.batch_size)
+        cost = self._training(job, sizes)
+        return replace(cost, seconds=cost.seconds + scored * per_image, disk=weights)
 
     def _features(self, job: Job, sizes: Sizes, backbones: Any, features: Any) -> Cost | None:
         if any(role.startswith("backbone ") for role in job.inputs):
@@ -167,9 +231,27 @@ class Costs:
     ) -> Cost | None:
         if job.label not in ("source_size", "view_strength"):  # the others train networks of their own
             return None
-        step = self._try(trials.pretraining_step, "act", pretrain, views, sizes.side)
         steps = len(seeds) * len(study.values) * study.steps
-        return Cost(steps * step.seconds, step.memory, views=steps * pretrain.batch_size * pretrain.views)
+        cost = self._cost_of([_pretraining("act", pretrain, views, sizes.side, pretrain.batch_size, steps)])
+        return replace(cost, disk=0, views=pretrain.views * cost.views)
+
+
+def _pretraining(method: str, settings: Any, views: Any, side: int, batch: int, steps: int) -> _Phase:
+    changes = {"encoder": _plain(settings.encoder), "batch_size": batch, "source_size": None, "early_size": None}
+    settings = settings.model_copy(update=OF_NO_COST | changes)
+    recipe = settings.model_dump(exclude={"batch_size": True, "loss": {"weight"}})
+    kind = _key(settings.encoder, views, side, settings.view_source)
+    return _Phase(
+        trials.pretraining(method, settings, views, side), settings, steps, _key(method, recipe, views, side), kind
+    )
+
+
+def _plain(encoder: EncoderSettings) -> EncoderSettings:
+    return encoder.model_copy(update={"mean": None, "std": None, "weights": None})
+
+
+def _key(*values: Any) -> str:
+    return json.dumps(flatten({"values": values}))
 
 
 def _backbone(settings: Any, precision: str, device: torch.device) -> tuple[float, float, int, int]:

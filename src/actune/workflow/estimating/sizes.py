@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from actune.data.datasets.registry import DATASETS
+from actune.data.datasets.registry import DATASETS, LABELLED
 from actune.data.folders.finding import walk_images
 from actune.data.settings import FolderSettings
+from actune.papers.losses.registry import METHODS
 from actune.workflow.planning.job import Job
 
 UNKNOWN_CLASSES = 10
@@ -24,6 +25,19 @@ class Sizes:
     @property
     def images(self) -> int:
         return self.train + self.val + self.test
+
+
+def prepare_job(jobs: dict[str, Job], job: Job) -> Job:
+    """Finds the one whose images that job reads."""
+    sources = [jobs[source.job] for source in job.inputs.values()]
+    return job if job.stage == "prepare" else prepare_job(jobs, max(sources, key=lambda each: each.stage == "prepare"))
+
+
+def training_images(job: Job, sizes: Sizes) -> int:
+    """Counts those in an epoch of a `pretrain` or `finetune` job."""
+    if pretrain := job.settings.get("pretrain"):
+        return int(pretrain.source_size or sizes.train) if METHODS[job.settings["method"]].trains else 0
+    return int(min(sizes.labelled, (job.settings["finetune"].labels_per_class or sizes.labelled) * sizes.classes))
 
 
 def count_images(prepare: Job) -> int:
@@ -51,11 +65,12 @@ def sizes_of(prepare: Job, is_current: bool) -> Sizes | None:
         files = [folder / name for name in walk_images(folder)]
         test = round(len(files) * source.test_share)
         side = side_that_loses_nothing(files[:: max(1, len(files) // MEASURED)], LARGEST_DEFAULT_SIDE)
-        count, classes = len(files) - test, UNKNOWN_CLASSES
+        count, classes, labelled = len(files) - test, UNKNOWN_CLASSES, len(files)
     elif published := DATASETS[prepare.dataset].sizes:
         count, test, classes, side = published
+        labelled = LABELLED.get(prepare.dataset, count)
     else:
         return None
     val = data.val_size if isinstance(data.val_size, int) else round(data.val_size * count)
     count = max(0, min(count - val, data.train_size or count))
-    return Sizes(count, count, val, min(test, data.test_size or test), classes, data.image_size or side)
+    return Sizes(count, min(count, labelled), val, min(test, data.test_size or test), classes, data.image_size or side)

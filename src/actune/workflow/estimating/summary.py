@@ -1,4 +1,4 @@
-"""Makes the table that `actune estimate` prints."""
+"""Makes the table that `actune estimate` prints, a row at a time."""
 
 import math
 import shutil
@@ -10,29 +10,27 @@ import psutil
 from rich.filesize import decimal
 
 from actune.plugins import blaming_plugins
-from actune.report.table import Cell, Table
 from actune.workflow.estimating.sizes import sizes_of
 from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import available_cores
 from actune.workflow.planning.job import Job
-from actune.workflow.results.superseded import find_current
+from actune.workflow.results.earlier import will_come_back
 from actune.workflow.results.workspace import Workspace
 
 SECONDS_A_JOB = 1  # to start, to record in MLflow and to publish
 UNITS = {"years": 365 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
+COLUMNS = {"jobs": 4, "time": 14, "peak memory": 11, "disk": 9, "GPU-hours*": 10}  # with their widths
 
 
-def estimate_lines() -> Iterator[str]:
+def estimate_lines(gpu_tflops: float = 50) -> Iterator[str]:
     workspace = Workspace()
     with never_silent("estimate"):
         reasons = workspace.status()
-    stale = [job for name, job in workspace.jobs.items() if reasons[name] and not job.skipped]
-    stale = [
-        job
-        for job in stale
-        if any(reasons[each.job] for each in job.inputs.values()) or not find_current(workspace, job)
-    ]
-    if not stale:
+    rows = defaultdict(list)
+    for name, job in workspace.jobs.items():
+        if reasons[name] and not (job.skipped or name in workspace.excluded or will_come_back(workspace, job, reasons)):
+            rows[_row_of(job)].append(job)
+    if not rows:
         yield "Every job is current, or has an earlier result that will come back."
         return
     # Here, so that an answer which needs no trial needs no torch.
@@ -44,29 +42,39 @@ def estimate_lines() -> Iterator[str]:
     tune_process(int(threads))
     prepared = [job for job in workspace.jobs.values() if job.stage == "prepare"]
     costs = Costs(workspace.jobs, {job.name: sizes_of(job, not reasons[job.name]) for job in prepared}, device)
-    idle, by_stage = psutil.Process().memory_info().rss, defaultdict(list)
-    with never_silent("estimate"), blaming_plugins():
-        for job in stale:
-            cost = costs.of(job) or Cost(math.nan)
-            by_stage[job.stage].append(
-                replace(cost, seconds=_last_time(workspace, job)) if math.isnan(cost.seconds) else cost
-            )
+    idle, width, on_cpu = psutil.Process().memory_info().rss, max(map(len, rows)), device.type == "cpu"
 
-    rows, total = [], 0.0
-    for stage, found in by_stage.items():
-        known = [cost.seconds for cost in found if not math.isnan(cost.seconds)]
-        seconds = sum(known) + SECONDS_A_JOB * len(found)
-        total += seconds
-        memory, disk = max(cost.memory for cost in found), sum(cost.disk for cost in found)
-        time = ("" if len(known) == len(found) else "over ") + duration(seconds)
-        rows.append([stage, f"{len(found):,}", time, _size(memory and idle + memory), _size(disk)])
-    header = ["stage", "jobs", "time", "peak memory", "disk"]
-    yield Table("", "Jobs that are not current", "", header, [list(map(Cell, row)) for row in rows]).plain()
+    def line(name: str, *cells: str) -> str:
+        shown = [cell.rjust(room) for cell, room in zip(cells, COLUMNS.values(), strict=True)]
+        return "  ".join(["", name.ljust(width), *(shown if on_cpu else shown[:-1])])
 
-    everything = [cost for found in by_stage.values() for cost in found]
-    at_once = available_cores() // int(threads) if device.type == "cpu" else 1
-    where = describe_device(device) + (f" with {threads} of its cores" if device.type == "cpu" else "")
-    yield f"\nIn all: about {duration(total)}, one job at a time on {where}."
+    def gpu_hours(found: list[Cost]) -> float:
+        return sum(cost.operations for cost in found) / (gpu_tflops * 1e12) / 3600
+
+    yield "Jobs that are not current"
+    yield line("", *COLUMNS)
+    everything: list[Cost] = []
+    for name, jobs in rows.items():
+        with never_silent("estimate"), blaming_plugins():
+            tried = [(job, costs.of(job) or Cost(math.nan)) for job in jobs]
+        found = [
+            replace(cost, seconds=_last_time(workspace, job)) if math.isnan(cost.seconds) else cost
+            for job, cost in tried
+        ]
+        everything += found
+        times, memory, hours = [cost.seconds for cost in found], max(cost.memory for cost in found), gpu_hours(found)
+        yield line(
+            name,
+            f"{len(found):,}",
+            "over " * any(map(math.isnan, times)) + duration(_total(times)),
+            _size(memory and idle + memory),
+            _size(sum(cost.disk for cost in found)),
+            _hours(hours) if hours else "–",
+        )
+
+    at_once = available_cores() // int(threads) if on_cpu else 1
+    where = describe_device(device) + (f" with {threads} of its cores" if on_cpu else "")
+    yield f"\nIn all: about {duration(_total([cost.seconds for cost in everything]))}, one job at a time on {where}."
     if at_once > 1:
         yield f"Snakemake runs up to {at_once} at once here."
     if views := sum(cost.views for cost in everything):
@@ -75,6 +83,24 @@ def estimate_lines() -> Iterator[str]:
     yield f"Disk: {decimal(needed)} beside the downloads, of {decimal(free)} free."
     if any(math.isnan(cost.seconds) for cost in everything):
         yield 'A time that says "over" has jobs whose cost shows only once they have run.'
+    if on_cpu:
+        yield (
+            f"* Calculated, not measured: {_hours(gpu_hours(everything))} GPU-hours in all, from the operations that "
+            f"training counts and a GPU that keeps up {gpu_tflops:g} TFLOP/s. Give another rate with --gpu-tflops."
+        )
+
+
+def _row_of(job: Job) -> str:
+    """Training gets a row for each of a paper's cells, over its seeds. Every other stage has one."""
+    return (
+        f"{job.stage}/{replace(job.cell, seed=None)}"
+        if job.cell and job.stage in ("pretrain", "finetune")
+        else job.stage
+    )
+
+
+def _total(seconds: list[float]) -> float:
+    return sum(each for each in seconds if not math.isnan(each)) + SECONDS_A_JOB * len(seconds)
 
 
 def _last_time(workspace: Workspace, job: Job) -> float:
@@ -83,6 +109,10 @@ def _last_time(workspace: Workspace, job: Job) -> float:
 
 def _size(count: float) -> str:
     return decimal(int(count)) if count else "–"
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.1f}" if hours >= 0.1 else "under 0.1"
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from actune.data.decode import UnreadableImage, read_square
 from actune.data.folders.finding import walk_images
@@ -16,36 +17,42 @@ from actune.data.settings import ViewSettings
 from actune.data.views.feeds import FreshViews
 from actune.devices import autocast, inference_dtype
 from actune.models.backbones.base import Backbone
-from actune.models.model import new_encoder
+from actune.models.model import Model, new_encoder
 from actune.models.settings import EncoderSettings
 from actune.papers.evaluation.features import apply_frozen, images_at_once
 from actune.papers.evaluation.knn import votes
 from actune.papers.evaluation.linear import BATCH, fit_probes
 from actune.papers.finetune import make_finetuning
 from actune.papers.pretrain import make_pretraining
-from actune.papers.training.loop import Trainer
-from actune.papers.training.objectives.base import Objective
+from actune.papers.training.loop import Trainer, plain_pass
+from actune.papers.training.objectives.base import Batch, Objective
 from actune.papers.training.settings import FinetuneSettings, FitSettings, PretrainSettings
 
-SECONDS_A_TRIAL = 0.3
+SECONDS_A_TRIAL, SLOW_STEP = 0.3, 1
 FIRST_BATCH = 4
 DECODED = 30
 COPIES_OF_WEIGHTS = 4  # themselves, their gradients, and Adam's two moments
+Recipe = Callable[[int, torch.device], Objective]  # from the size of its only batch
 
 
 class Step(NamedTuple):
     seconds: float
-    memory: float  # bytes
-    weights: float  # bytes
+    activations: float  # bytes
+
+
+class Counted(NamedTuple):
+    operations: float  # for one image
+    weights: int  # bytes
 
 
 def noise(count: int, side: int, *views: int) -> np.ndarray:
     return np.random.default_rng(0).integers(0, 256, (count, *views, side, side, 3), dtype=np.uint8)
 
 
-def seconds_of(call: Callable[[], object], device: torch.device) -> float:
+def seconds_of(call: Callable[[], object], device: torch.device, is_warm: bool = False) -> float:
     """Gives the mean time of `call`, after one call to warm up."""
-    call()
+    if not is_warm or device.type == "cuda":
+        call()
     started, calls = time.perf_counter(), 0
     while (seconds := time.perf_counter() - started) < SECONDS_A_TRIAL:
         call()
@@ -55,41 +62,47 @@ def seconds_of(call: Callable[[], object], device: torch.device) -> float:
     return seconds / calls
 
 
-def pretraining_step(
-    method: str, settings: PretrainSettings, views: ViewSettings, side: int, device: torch.device
-) -> Step:
-    def make(batch: int) -> Objective:
-        trial = settings.model_copy(update={"source_size": None, "early_size": None})
+def pretraining(method: str, settings: PretrainSettings, views: ViewSettings, side: int) -> Recipe:
+    def make(batch: int, device: torch.device) -> Objective:
         rounds = [noise(batch, views.size or side, settings.views)]
-        return make_pretraining(noise(batch, side), method, trial, views, 0, device, rounds=rounds)
+        return make_pretraining(noise(batch, side), method, settings, views, 0, device, rounds=rounds)
 
-    return _step(make, settings, device)
+    return make
 
 
-def finetuning_step(
-    settings: FinetuneSettings, encoder: EncoderSettings, size: int, side: int, device: torch.device
-) -> Step:
-    def make(batch: int) -> Objective:
+def finetuning(settings: FinetuneSettings, encoder: EncoderSettings, size: int, side: int) -> Recipe:
+    def make(batch: int, device: torch.device) -> Objective:
         data = ImageSet(noise(batch, side), np.arange(batch) % 2, ["a", "b"])
-        trial = settings.model_copy(update={"labels_per_class": None, "start_from_probe": False})
-        return make_finetuning(new_encoder(encoder, size).place(device), settings.objectives[0], trial, data, None, 0)
+        return make_finetuning(
+            new_encoder(encoder, size).place(device), settings.objectives[0], settings, data, None, 0
+        )
 
-    return _step(make, settings, device)
+    return make
 
 
-def _step(make: Callable[[int], Objective], settings: FitSettings, device: torch.device) -> Step:
+def count_step(make: Recipe) -> Counted:
+    """Counts the multiplications and additions in the matrix products and convolutions of both passes."""
+    objective = make(FIRST_BATCH, torch.device("cpu"))
+    for network in (module for module in objective.modules() if isinstance(module, Model)):
+        network.training_pass = plain_pass
+    with FlopCounterMode(display=False) as counter:
+        objective.train()(Batch(np.arange(FIRST_BATCH), 0, 1))[0].backward()
+    return Counted(counter.get_total_flops() / FIRST_BATCH, sum(each.nbytes for each in objective.parameters()))
+
+
+def time_step(make: Recipe, settings: FitSettings, device: torch.device) -> Step:
     """Measures growing batches while steps are quick, and extends time and memory along a straight line from there."""
     wanted = max(2, settings.batch_size // settings.processes)
     batches, found = [min(FIRST_BATCH, wanted)], []
     while True:
-        trial = settings.model_copy(update={"batch_size": batches[-1], "compile": "none"})
-        found.append(_measure_step(Trainer(make(batches[-1]), trial, 0), device))
+        trial = settings.model_copy(update={"batch_size": batches[-1], "compile": "none", "accumulate": 1})
+        found.append(_measure_step(Trainer(make(batches[-1], device), trial, 0), device))
         if batches[-1] == wanted:
             return found[-1]
         if len(found) > 1 and found[-1].seconds > SECONDS_A_TRIAL:
             growth = (np.array(found[-1]) - found[-2]).clip(min=0) / (batches[-1] - batches[-2])
             return Step(*(found[-1] + growth * (wanted - batches[-1])).tolist())
-        batches.append(min(wanted, 4 * batches[-1]))
+        batches.append(min(wanted, (4 if found[-1].seconds < SLOW_STEP else 2) * batches[-1]))
 
 
 def _measure_step(trainer: Trainer, device: torch.device) -> Step:
@@ -105,8 +118,7 @@ def _measure_step(trainer: Trainer, device: torch.device) -> Step:
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         step()
-    weights = sum(each.nbytes for each in trainer.objective.parameters())
-    return Step(seconds_of(step, device), sum(kept.values()) + COPIES_OF_WEIGHTS * weights, weights)
+    return Step(seconds_of(step, device, is_warm=True), sum(kept.values()))
 
 
 def frozen_pass(encoder: EncoderSettings, size: int, device: torch.device) -> tuple[float, int, int]:

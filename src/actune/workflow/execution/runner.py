@@ -10,26 +10,29 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
 
 from filelock import Timeout
 
 from actune.errors import ActuneError
 from actune.progress import log
+from actune.workflow.execution.callers import in_engines_run
 from actune.workflow.execution.joblog import job_log, never_silent
 from actune.workflow.execution.launch import run_in_processes
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
 from actune.workflow.planning.places import from_home
+from actune.workflow.planning.rows import with_all_inputs
+from actune.workflow.results.earlier import earlier_results
 from actune.workflow.results.manifests import Manifest, write_manifest
 from actune.workflow.results.pinned_weights import fetch_pinned, fetch_pinned_backbone
 from actune.workflow.results.publishing import bring_back, publish
 from actune.workflow.results.scores import read_scores
 from actune.workflow.results.sources import code_digest
-from actune.workflow.results.superseded import find_current
 from actune.workflow.results.unfinished import CHECKPOINT, note_identity, scratch_folder
 from actune.workflow.results.workspace import Workspace, job_lock
 from actune.workflow.tracking.moving import follow_move
-from actune.workflow.tracking.outbox import deliver_waiting, note_address, recording
+from actune.workflow.tracking.outbox import deliver_waiting, note_address, record_return, recording
 
 RECORDED_VERSIONS = ("actune", "torch", "torchvision", "numpy", "pillow")
 FORCED = "forced"
@@ -41,45 +44,48 @@ def available_cores() -> int:
 
 def with_inputs(workspace: Workspace, name: str) -> list[Job]:
     """The job and all that it is made from, each after its own inputs."""
-    needed = {workspace.job(name).name}
-    for job in reversed(workspace.jobs.values()):
-        if job.name in needed:
-            needed |= {source.job for source in job.inputs.values()}
-    return [job for job in workspace.jobs.values() if job.name in needed]
+    return with_all_inputs(workspace.jobs, {workspace.job(name).name})
+
+
+def may_not_compute(workspace: Workspace, name: str) -> set[str]:
+    """A user who names a job gets it, even if `runtime.only` leaves it out."""
+    return workspace.excluded if name == "tables" or in_engines_run(workspace.job(name).stage) else set()
 
 
 def run_job(
     workspace: Workspace, name: str, force: bool = False, cores: int | None = None, shard: str | None = None
-) -> bool:
-    """Brings the job, and first its inputs, up to date. Returns whether the job itself had to run.
+) -> Literal["current", "renewed", "put off"]:
+    """Brings the job, and first its inputs, up to date. Says what became of the job itself.
 
     With a `shard`, such as "2-of-5", a `features` job only encodes that. Several may do so at once.
     """
     threads = min(filter(None, [cores, workspace.params.runtime.threads, available_cores()]))
-    reason = None
+    reason, excluded, put_off = None, may_not_compute(workspace, name), set[str]()
     try:
         with never_silent(name):
             follow_move()
             deliver_waiting()
-            for job in with_inputs(workspace, name):
-                if shard and job.name == name:
+            for planned in with_inputs(workspace, name):
+                job = workspace.tables_without(put_off) if planned.name == "tables" else planned
+                may_compute = job.name not in excluded
+                if job.needs_any(put_off):
+                    put_off.add(job.name)
+                elif shard and job.name == name:
                     _encode_shard(workspace, job, reason := shard, threads)
-                    continue
-                with _lock(job):
-                    reason = FORCED if force and job.name == name else workspace.why_stale(job)
-                    if reason and job.stage == "prepare" and job.dataset in workspace.params.folders:
-                        _list_again_if_changed(workspace, workspace.jobs[job.inputs["download"].job], threads)
-                    if reason:
-                        _renew(workspace, job, reason, threads)
+                else:
+                    with _lock(job):
+                        reason = FORCED if force and job.name == name and may_compute else workspace.why_stale(job)
+                        if reason and not _renew(workspace, job, reason, threads, may_compute):
+                            put_off.add(job.name)
     finally:
         workspace.hashes.save()
-    return bool(reason)
+    return "put off" if name in put_off else "renewed" if reason else "current"
 
 
 def _encode_shard(workspace: Workspace, job: Job, shard: str, threads: int) -> None:
     number, count = map(int, shard.split("-of-"))
     with job_log(f"{job.name} {shard}", workspace.log_file(job)), ExitStack() as leases:
-        replace(_task(workspace, job, threads, forced=False), shard=(number, count), leases=leases).run_stage()
+        replace(make_task(workspace, job, threads, forced=False), shard=(number, count), leases=leases).run_stage()
 
 
 def _list_again_if_changed(workspace: Workspace, download: Job, threads: int) -> None:
@@ -103,14 +109,21 @@ def _lock(job: Job) -> Iterator[None]:
         lock.release()
 
 
-def _renew(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
+def _renew(workspace: Workspace, job: Job, reason: str, threads: int, may_compute: bool = True) -> bool:
+    """Returns whether the job has a current result afterwards."""
+    if may_compute and job.stage == "prepare" and job.dataset in workspace.params.folders:
+        _list_again_if_changed(workspace, workspace.jobs[job.inputs["download"].job], threads)
     try:
         with job_log(job.name, workspace.log_file(job)):
-            if reason != FORCED and (kept := find_current(workspace, job)):
-                log.info("bringing back the earlier result for these settings (%s)", reason)
-                bring_back(workspace, job, kept)
-            else:
+            replaced = workspace.manifest(job)
+            for earlier in () if reason == FORCED else earlier_results(workspace, job):
+                log.info("bringing back the earlier result for these settings, from %s (%s)", earlier.place, reason)
+                if bring_back(workspace, job, earlier):
+                    record_return(workspace, job, replaced)
+                    return True
+            if may_compute:
                 _compute(workspace, job, reason, threads)
+            return may_compute
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -123,7 +136,7 @@ def _renew(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
 def _compute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
     if not job.skipped:
         log.info("starting (%s)", reason)
-    task = _task(workspace, job, threads, reason == FORCED)
+    task = make_task(workspace, job, threads, reason == FORCED)
     identity = workspace.identity(job)  # only now, since it includes the hashes of the weights that were fetched
     scratch = scratch_folder(job, identity)
     out, key = scratch / "out", scratch / "record"
@@ -145,7 +158,7 @@ def _compute(workspace: Workspace, job: Job, reason: str, threads: int) -> None:
     shutil.rmtree(scratch)
 
 
-def _task(workspace: Workspace, job: Job, threads: int, forced: bool) -> Task:
+def make_task(workspace: Workspace, job: Job, threads: int, forced: bool) -> Task:
     return Task(
         job,
         inputs={role: workspace.jobs[source.job] for role, source in job.inputs.items()},

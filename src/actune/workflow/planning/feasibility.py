@@ -3,7 +3,7 @@
 from itertools import product
 from pathlib import Path
 
-from actune.data.settings import CacheSettings
+from actune.data.settings import CacheSettings, ViewSettings
 from actune.errors import ActuneError
 from actune.models.backbones.registry import ARCHITECTURES
 from actune.papers.losses.registry import METHODS, Method
@@ -20,6 +20,10 @@ def check_processes(section: str, settings: FitSettings) -> None:
     if settings.processes % settings.nodes:
         raise ActuneError(
             f"{section}.processes counts those of all nodes, so it must be a multiple of {section}.nodes."
+        )
+    if settings.accumulate > 1 and settings.compile == "graphs":
+        raise ActuneError(
+            f"{section}.accumulate cannot go with CUDA graphs, which overwrite the gradients. Use kernels."
         )
     if settings.processes > settings.batch_size:
         raise ActuneError(f"{section}.processes is above batch_size, {settings.batch_size}, which they share.")
@@ -38,8 +42,14 @@ def check_pretraining(name: str, method: Method, settings: PretrainSettings, cac
 def _check_heads(method: Method, settings: PretrainSettings) -> None:
     if method.has_predictor and not settings.predictor_dim:
         raise ActuneError("it needs a predictor_dim.")
-    if not method.has_predictor and (settings.predictor_dim or settings.teacher_momentum):
-        raise ActuneError("it has no predictor, so it takes neither predictor_dim nor teacher_momentum.")
+    if not method.has_predictor and settings.predictor_dim:
+        raise ActuneError("it has no predictor, so it takes no predictor_dim.")
+    if settings.teacher_momentum and not (method.has_predictor or method.has_teacher):
+        raise ActuneError("its loss takes no targets, so it takes no teacher_momentum.")
+    if method.has_teacher and not method.has_predictor and not settings.teacher_momentum:
+        raise ActuneError("it needs a teacher_momentum above 0.")
+    if settings.extra_views and settings.teacher_momentum and method.has_predictor and not method.plugged:
+        raise ActuneError("its loss needs a target for every view, and the teacher sees no extra_views.")
 
 
 def reads_pair_cache(method: Method, settings: PretrainSettings) -> bool:
@@ -47,6 +57,11 @@ def reads_pair_cache(method: Method, settings: PretrainSettings) -> bool:
 
 
 def _check_views(method: Method, settings: PretrainSettings, cache: CacheSettings) -> None:
+    settings.view_groups(ViewSettings(), side=224)  # which checks them
+    if (settings.view_changes or settings.extra_views) and settings.view_source == "cached":
+        raise ActuneError("the pair cache has one recipe for all views. Set view_changes and extra_views to [].")
+    if settings.extra_views and settings.early_size:
+        raise ActuneError("early_size gives all views one size, so it cannot go with extra_views.")
     if reads_pair_cache(method, settings) and not cache.rounds:
         raise ActuneError("its views or its loss read the pair cache, so cache.rounds must be at least 1.")
     if settings.view_source == "cached" and settings.views > cache.views:

@@ -44,6 +44,9 @@ class Job:
         assert self.cell is not None
         return self.cell.dataset
 
+    def needs_any(self, jobs: set[str]) -> bool:
+        return any(source.job in jobs for source in self.inputs.values())
+
     @property
     def entries(self) -> dict[str, Entry]:
         return {} if self.skipped else STAGES.select(self.stage) | self.uses

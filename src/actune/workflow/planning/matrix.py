@@ -24,6 +24,7 @@ from actune.workflow.planning.places import SPLITS, TEMPLATE, page_table
 from actune.workflow.planning.resolve import Cell, base_method, check_layers, pretrain_settings, section, skipped
 from actune.workflow.planning.stages import FOLDER_READER, STAGES
 
+TRAINING_IMAGES = "train-images.npy train-keys.npy"  # whole pictures have only the second
 IMAGES_AND_LABELS = "*.npy dataset.json"
 CATALOGUE = f"catalogue.parquet {IMAGES_AND_LABELS}"  # an earlier release's public dataset has only its arrays
 
@@ -71,7 +72,7 @@ def _data_jobs(params: Params, dataset: str) -> list[Job]:
     views, cache = section(params, "views", cell), section(params, "cache", cell)
     for seed in params.seeds:
         settings = {"views": views, "cache": cache, "seed": seed}
-        inputs = {"images": Input(f"prepare/{dataset}", "train-images.npy")}
+        inputs = {"images": Input(f"prepare/{dataset}", TRAINING_IMAGES)}
         seeded = Cell(dataset, seed=seed)
         if dataset in params.folders and not params.methods:
             jobs.append(make_job(params, "cache", seeded, skipped=True))
@@ -113,7 +114,7 @@ def _folder_jobs(params: Params, cell: Cell) -> list[Job]:
 
 def _public_dataset_jobs(params: Params, cell: Cell) -> list[Job]:
     public = DATASETS[cell.dataset]
-    files = {url: params.download.checksums.get(url.rsplit("/")[-1], md5) for url, md5 in public.files.items()}
+    files = {url: params.download.checksums.get(url.rsplit("/")[-1], md5) for url, (md5, _) in public.files.items()}
     embedded = () if files or public.plugged else tuple(sorted((TEMPLATE / "data" / cell.dataset).glob("*")))
     download = make_job(params, "download", cell, settings={"files": files, "own": False}, outside=embedded)
     prepare = make_job(
@@ -137,7 +138,7 @@ def _pretrain(params: Params, cell: Cell) -> Job:
     reads_pairs = reads_pair_cache(method, settings)
     views = section(params, "views", Cell(cell.dataset))
     inputs = {
-        "images": Input(f"prepare/{cell.dataset}", "train-images.npy"),
+        "images": Input(f"prepare/{cell.dataset}", TRAINING_IMAGES),
         "pairs": Input(f"cache/{Cell(cell.dataset, seed=cell.seed)}", "*" if reads_pairs else ""),
     }
     if settings.continues and not skipped(params, "pretrain", cell):

@@ -31,11 +31,21 @@ Axis = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 Layer = dict[str, Any]  # part of a section; checked once it is merged
 
 
+class Filter(Settings):
+    """A job matches if it is in every list that is given."""
+
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
+    objectives: list[ObjectiveName] | None = None
+    seeds: list[int] | None = None
+
+
 class RuntimeSettings(Settings):
     """How jobs run. Changing these makes nothing stale."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count | None = None
+    only: Filter = Filter()  # the rows that run now
     shard_images: Count = SHARD_IMAGES  # that one job encodes
     keep_superseded: Natural = 3  # earlier results of each job
     launcher: str = "srun --nodes={nodes} --ntasks={nodes} --ntasks-per-node=1"  # runs a command on every node
@@ -49,13 +59,8 @@ class SelectSettings(Settings):
     refit: Literal["auto", "always", "never"] = "auto"
 
 
-class Override(Settings):
-    """Settings for the jobs that match every filter given."""
-
-    datasets: list[str] | None = None
-    methods: list[str] | None = None
-    objectives: list[ObjectiveName] | None = None
-    seeds: list[int] | None = None
+class Override(Filter):
+    """Settings for the jobs that match."""
 
     data: Layer = Field(default_factory=dict)
     views: Layer = Field(default_factory=dict)

@@ -20,6 +20,8 @@ STATE = Path(".actune")  # locks, stamps, unfinished work, superseded results an
 LOCKS = HOME / STATE / "locks"
 ARCHIVES = HOME / "data/archives"  # downloads land here, and users may put files here by hand
 SPLITS = Path("data/splits")
+SET_ASIDE = Path("data/set-aside")  # the results that are no longer planned, for DVC to keep
+DIGESTS = Path("data/digests")  # one for each of DVC's stages, which later ones depend on
 LABELS = Path("data/labels")
 PINNED_WEIGHTS = Path("data/weights.json")
 

@@ -21,12 +21,13 @@ from actune.workflow.planning.matrix import (
     matrix_jobs,
 )
 from actune.workflow.planning.params import Params
-from actune.workflow.planning.places import STATE
+from actune.workflow.planning.places import DIGESTS, SET_ASIDE, STATE
 from actune.workflow.planning.resolve import Cell, base_method, pretrain_settings, section
 from actune.workflow.planning.stages import STAGES
 from actune.workflow.planning.sweeps import sweep_jobs
 
-REWRITTEN = ["data/downloads", "data/prepared", "data/pairs", "data/features", "results", str(STATE)]
+REWRITTEN = ["data/downloads", "data/prepared", "data/pairs", "data/features", "results"]
+REWRITTEN += map(str, (STATE, SET_ASIDE, DIGESTS))
 
 
 def plan(params: Params) -> dict[str, Job]:

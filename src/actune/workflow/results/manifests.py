@@ -23,10 +23,16 @@ IDENTITY_PARTS = ("settings", "inputs", "records", "declared_versions", "sources
 
 def read_manifest(folder: Path) -> Manifest | None:
     """In today's format. None if it is missing or damaged."""
-    path = folder / "manifest.json"
     try:
-        manifest = json.loads(path.read_text())
-    except (OSError, ValueError):
+        return parse_manifest((path := folder / "manifest.json").read_bytes(), path)
+    except OSError:
+        return None
+
+
+def parse_manifest(content: bytes, path: Path) -> Manifest | None:
+    try:
+        manifest = json.loads(content)
+    except ValueError:
         return None
     if not isinstance(manifest, dict) or "format" not in manifest:
         return None

@@ -1,10 +1,13 @@
 """Putting a finished job's folder in place, whole, and without the loss of anything that the user left there."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from actune.progress import log
 from actune.workflow.planning.job import Job
+from actune.workflow.results.earlier import Earlier
+from actune.workflow.results.manifests import read_manifest
 from actune.workflow.results.superseded import drop_oldest, retire
 from actune.workflow.results.workspace import Workspace
 
@@ -19,12 +22,21 @@ def publish(workspace: Workspace, job: Job, out: Path) -> None:
     drop_oldest(job, workspace.params.runtime.keep_superseded)
 
 
-def bring_back(workspace: Workspace, job: Job, kept: Path) -> None:
+def bring_back(workspace: Workspace, job: Job, earlier: Earlier) -> bool:
+    """Returns false, and changes nothing, if that result turns out to be damaged."""
     arriving = _clear_the_way(job)
-    shutil.copytree(kept, arriving)  # so that a kill on the way loses nothing
+    with suppress(FileNotFoundError):  # which shows as damage
+        earlier.copy_to(arriving)  # a copy, so that a kill on the way loses nothing
+    if damage := workspace.why_stale(job, arriving):
+        log.warning("the earlier result in %s cannot be used (%s)", earlier.place, damage)
+        shutil.rmtree(arriving, ignore_errors=True)
+        return False
     _swap(workspace, job, arriving)
-    shutil.rmtree(kept)
+    workspace.hashes.follow_move(arriving, job.folder)
+    if earlier.superseded:
+        shutil.rmtree(earlier.superseded)
     drop_oldest(job, workspace.params.runtime.keep_superseded)
+    return True
 
 
 def _clear_the_way(job: Job) -> Path:
@@ -42,7 +54,7 @@ def _leaving(job: Job) -> Path:
 
 
 def _swap(workspace: Workspace, job: Job, arriving: Path) -> None:
-    _rescue_users_files(workspace, job, arriving)
+    rescue_users_files(workspace, job.folder, arriving)
     if replaces := job.folder.exists():
         job.folder.rename(_leaving(job))
     arriving.rename(job.folder)
@@ -50,11 +62,11 @@ def _swap(workspace: Workspace, job: Job, arriving: Path) -> None:
         retire(job, _leaving(job))
 
 
-def _rescue_users_files(workspace: Workspace, job: Job, out: Path) -> None:
-    written = (workspace.manifest(job) or {}).get("outputs", {})
-    for path in [path for path in job.folder.rglob("*") if path.is_file()]:
-        name = path.relative_to(job.folder).as_posix()
-        foreign = name not in written and not (out / name).exists()
+def rescue_users_files(workspace: Workspace, folder: Path, successor: Path | None = None) -> None:
+    written = (read_manifest(folder) or {}).get("outputs", {})
+    for path in [path for path in folder.rglob("*") if path.is_file()]:
+        name = path.relative_to(folder).as_posix()
+        foreign = name not in (*written, "manifest.json") and not (successor and (successor / name).exists())
         if foreign or (name in MEANT_FOR_EDITING and workspace.hashes(path) != written.get(name)):
             kept = Path("rescued", name).with_stem(f"{path.stem}-{str(workspace.hashes(path))[:8]}")
             kept.parent.mkdir(parents=True, exist_ok=True)

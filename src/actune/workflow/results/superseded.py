@@ -9,7 +9,6 @@ from actune.workflow.planning.places import STATE
 from actune.workflow.planning.stages import STAGES
 from actune.workflow.results.hashing import hash_file
 from actune.workflow.results.manifests import read_manifest
-from actune.workflow.results.workspace import Workspace
 
 SUPERSEDED = STATE / "superseded"
 
@@ -18,10 +17,6 @@ def kept_results(job: Job) -> list[Path]:
     """The oldest first."""
     folders = [folder for folder in (SUPERSEDED / job.folder).glob("*") if folder.name.isdecimal()]
     return sorted(folders, key=lambda folder: int(folder.name))
-
-
-def find_current(workspace: Workspace, job: Job) -> Path | None:
-    return next((kept for kept in reversed(kept_results(job)) if not workspace.why_stale(job, kept)), None)
 
 
 def retire(job: Job, old: Path) -> None:

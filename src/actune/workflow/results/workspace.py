@@ -1,5 +1,6 @@
 """A workspace's plan and results, and the one idea of "up to date"."""
 
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from actune.workflow.planning.job import Job
 from actune.workflow.planning.params import read_params
 from actune.workflow.planning.places import HOME, LOCKS
 from actune.workflow.planning.plan import plan
+from actune.workflow.planning.rows import excluded_jobs
 from actune.workflow.results.comparing import differences, explain
+from actune.workflow.results.dvc_store import DvcStore
 from actune.workflow.results.hashing import FileHashes, digest
 from actune.workflow.results.listing import listing_holds
 from actune.workflow.results.manifests import Identity, Manifest, read_manifest
@@ -28,7 +31,13 @@ class Workspace:
     def __init__(self) -> None:
         self.params = read_params(Path("params.yaml"))
         self.jobs = plan(self.params)
-        self.hashes = FileHashes()
+        # A plan that evaluates nothing has no such jobs. DVC's matrix still has their stages.
+        evaluating = [job for job in self.jobs.values() if job.stage == "evaluate"]
+        self.only_in_dvc = {job.name: self.jobs.pop(job.name) for job in evaluating} if _all_skipped(evaluating) else {}
+        self.jobs["tables"] = self.tables_without(set(self.only_in_dvc))
+        self.excluded = excluded_jobs(self.params, self.jobs)
+        self.put_off: set[str] = set()  # by the last `status`: the excluded jobs that are stale, and what needs them
+        self.hashes, self.dvc = FileHashes(), DvcStore()
         self._outside: dict[str, dict[str, str | None]] = {}
         self._listed: set[str] = set()
 
@@ -36,6 +45,10 @@ class Workspace:
         if name not in self.jobs:
             raise ActuneError(unknown("job", name, self.jobs, listed_by="actune status"))
         return self.jobs[name]
+
+    def tables_without(self, jobs: set[str]) -> Job:
+        tables = self.jobs["tables"]
+        return replace(tables, inputs={role: each for role, each in tables.inputs.items() if each.job not in jobs})
 
     def log_file(self, job: Job) -> Path:
         return HOME / "logs" / self.params.name / f"{job.name}.log"
@@ -98,7 +111,7 @@ class Workspace:
         folder = folder or job.folder
         manifest = read_manifest(folder)
         if manifest is None:
-            return "its manifest is missing or damaged" if folder.exists() else "not run yet"
+            return "its manifest is missing or damaged" if any(folder.glob("*")) else "not run yet"
         listed = manifest["inputs"].get(OUTSIDE) if job.name in self._listed else None
         if reason := explain(differences(manifest, self.identity(job, listed), job), job):
             return reason
@@ -113,13 +126,21 @@ class Workspace:
     def status(self) -> dict[str, str | None]:
         """For each job, why it is stale, or None."""
         reasons: dict[str, str | None] = {}
-        for name, job in self.jobs.items():
+        self.put_off = set()
+        for name, planned in self.jobs.items():
+            job = self.tables_without(self.put_off) if name == "tables" else planned
             waiting = next((source.job for source in job.inputs.values() if reasons[source.job]), None)
             reasons[name] = self.why_stale(job) or (waiting and f"waits for {waiting}")
+            if (reasons[name] and name in self.excluded) or job.needs_any(self.put_off):
+                self.put_off.add(name)
             if not waiting and has_unfinished_work(job):
                 recognise_release_1(job, self.identity(job))
         self.hashes.save()
         return reasons
+
+
+def _all_skipped(jobs: list[Job]) -> bool:
+    return all(job.skipped for job in jobs)
 
 
 def job_lock(folder: Path) -> FileLock:

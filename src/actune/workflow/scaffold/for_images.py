@@ -35,7 +35,9 @@ def create_for_images(
         decoded = Path(temporary, "pictures")
         params, survey = params_for(folder, preset, backbones, minutes, decoded)
         create_workspace(root, params)
-        (kept := root / cache_file("prepare/images", CACHE_SUFFIX)).parent.mkdir(parents=True, exist_ok=True)
+        (kept := root / cache_file(f"prepare/{YAML().load(params)['datasets'][0]}", CACHE_SUFFIX)).parent.mkdir(
+            parents=True, exist_ok=True
+        )
         shutil.move(decoded, kept)
     return survey
 
@@ -52,8 +54,9 @@ def params_for(
     yaml.width = 4096
     params = yaml.load(preset_text(preset) if preset else TEMPLATE / "pipeline" / "own-images.yaml")
     if preset:
-        params.update(datasets=["images"], folders={"images": {}}, select={"datasets": ["images"]})
-        params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
+        if not params["folders"]:  # or else it is made for a folder, and keeps its own splits
+            params.update(datasets=["images"], folders={"images": {}}, select={"datasets": ["images"]})
+            params["data"] = {"val_size": 0.2, "image_size": params["views"].get("size", 32)}
         params.pop("adapt", None)
         survey = _audit(folder, params, decoded)
         autoconfig.require_labels(survey)
@@ -62,7 +65,7 @@ def params_for(
         params["data"]["image_size"] = _side(Path(folder.images), from_scratch=not places)
         survey = _audit(folder, params, decoded)
         autoconfig.suit_params(params, places, survey, minutes, bool(backbones), print)
-    params["folders"]["images"].update(folder.model_dump(exclude_defaults=True))
+    next(iter(params["folders"].values())).update(folder.model_dump(exclude_defaults=True))
     text = io.StringIO()
     yaml.dump(params, text)
     return text.getvalue(), survey

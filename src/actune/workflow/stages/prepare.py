@@ -38,7 +38,7 @@ def run(
     else:
         published = DATASETS[task.job.dataset].load()(task.input("download"))
         chosen = choose_splits(published.splits, data)
-        write_dataset(published, chosen, data.image_size or published.side, task.out, task.threads)
+        write_dataset(published, chosen, data.image_size or published.side, task.out, task.threads, data.keep_shape)
 
     catalogue = open_catalogue(task.out)
     splits = [*SPLITS, ASIDE] if len(catalogue.rows(ASIDE)) else SPLITS

@@ -31,7 +31,7 @@ def make_monitors(dataset: Path, settings: PretrainSettings, earlier_epochs: int
     """`folder` is for the snapshots."""
     splits, monitors = open_splits(dataset), []
     every = knn_interval(settings)
-    if every and len(splits["val"]) and len(splits["train"].labelled):
+    if every and len(splits["train"].labelled):
         monitors.append(watch_knn(splits["train"], splits["val"], every, earlier_epochs + settings.epochs))
     if settings.snapshot_every and not distributed.rank():
         monitors.append(

@@ -46,7 +46,7 @@ def run(task: Task, name: str, tables: TableSettings, order: dict[str, list[str]
     all_tables = [adapted.adapted_table(rows[on_backbones]), *make_tables(rows[~on_backbones], tables.questions)]
     report = Report(
         name,
-        tables.note,
+        tables,
         [table for table in [*all_tables, _recipes(jobs)] if table.rows],
         [*make_figures(rows[~on_backbones], curves), *_view_grids(task, jobs)],
         runs={job.name: _run_name((read_manifest(job.folder) or {})["mlflow"]) for job in everything},

@@ -35,6 +35,8 @@ KEY_TAG = "actune.record"
 def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
     """Brings the record's run up to date, and fills in `address`. Sending again, after any failure, doubles nothing."""
     client = _connect(os.environ.get("MLFLOW_TRACKING_URI") or _local_database())
+    if record["status"] == "RETURNED":
+        return _note_return(client, record)
     run = client.get_run(address["run_id"]) if address["run_id"] else _open_run(client, record, address["record"])
     run_id = run.info.run_id
     address |= {"run_id": run_id, "experiment_id": run.info.experiment_id}
@@ -53,6 +55,7 @@ def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
         client.log_artifacts(run_id, str(folder / "artifacts"))
         if (folder / "model").exists():
             address["model_uri"] = _log_model(client, run, folder / "model")
+        _mark_replaced(client, run, record)
     client.set_terminated(run_id, record["status"], record["ended"])
 
 
@@ -125,6 +128,28 @@ def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
 
 def _find(client: MlflowClient, experiment_id: str, key: str) -> Run | None:
     return next(iter(client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")), None)
+
+
+def _mark_replaced(client: MlflowClient, successor: Run, record: dict[str, Any]) -> None:
+    """On a team's server, a run with the same folder may be a colleague's. There only the known one is marked."""
+    tag, value = (KEY_TAG, record.get("replaces")) if record["for_server"] else ("folder", record["folder"])
+    for run in client.search_runs([successor.info.experiment_id], f"tags.`{tag}` = '{value}'"):
+        if (run_id := run.info.run_id) != successor.info.run_id:
+            client.update_run(run_id, name=f"{record['name']} (replaced)")
+            client.set_tag(run_id, "replaced_by", successor.info.run_id)
+            if "folder" in run.data.tags:
+                client.delete_tag(run_id, "folder")
+
+
+def _note_return(client: MlflowClient, record: dict[str, Any]) -> None:
+    """The result may have come from another machine, whose run this store does not have."""
+    experiment = client.get_experiment_by_name(record["experiment"])
+    if experiment and (run := _find(client, experiment.experiment_id, record["returned"])):
+        _mark_replaced(client, run, record)
+        client.update_run(run.info.run_id, name=record["name"])
+        client.set_tag(run.info.run_id, "folder", record["folder"])
+        if "replaced_by" in run.data.tags:
+            client.delete_tag(run.info.run_id, "replaced_by")
 
 
 def _links(client: MlflowClient, experiment_id: str, upstream: dict[str, Any]) -> dict[str, str]:

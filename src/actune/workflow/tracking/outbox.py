@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import subprocess
 import time
 import uuid
 from collections import defaultdict
@@ -22,7 +24,7 @@ from actune.workflow.planning.flat import Flat, flatten
 from actune.workflow.planning.job import Job
 from actune.workflow.planning.places import HOME, STATE, from_home
 from actune.workflow.planning.sweeps import SCORING
-from actune.workflow.results.manifests import Identity
+from actune.workflow.results.manifests import Identity, Manifest
 from actune.workflow.results.workspace import Workspace, job_lock
 
 FORMAT = 1
@@ -98,25 +100,17 @@ def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path)
     if not (scratch / "record").exists():
         write_text(scratch / "record", uuid.uuid4().hex)
     key = (scratch / "record").read_text()
-    for earlier in waiting():
-        if earlier.content["folder"] == str(from_home(job.folder)) and earlier.folder.name != key:
-            _deliver_left_over(earlier)
+    _deliver_those_of(job, but=key)
     tags = {axis: str(value) for axis, value in vars(job.cell).items() if value is not None} if job.cell else {}
     upstream = {
         role: {"job": source.job, **address}
         for role, source in list(job.inputs.items())[-MOST_LINKS:]
         if (address := (workspace.manifest(workspace.jobs[source.job]) or {}).get("mlflow"))
     }
-    content = {
-        "format": FORMAT,
-        "for_server": _uses_server(),
-        "experiment": workspace.params.name,
-        "name": job.name,
-        "folder": str(from_home(job.folder)),
-        "started": _now(),
+    content = _about(workspace, job, workspace.manifest(job)) | {
         "status": "RUNNING",
         "params": _upstream_settings(workspace, job) | identity["settings"],
-        "tags": tags | {"stage": job.stage, "host": os.uname().nodename},
+        "tags": tags | {"stage": job.stage, "host": os.uname().nodename} | _git_tags(),
         "upstream": upstream,
         "epochs": [],
         "scores": {},
@@ -132,6 +126,47 @@ def recording(workspace: Workspace, job: Job, identity: Identity, scratch: Path)
             if record.address["run_id"] and record.deliver():
                 record.discard()
         raise
+
+
+def record_return(workspace: Workspace, job: Job, replaced: Manifest | None) -> None:
+    """Tells MLflow that the job's folder holds an earlier run's result again. Needs the job's lock."""
+    if (key := _key_in(workspace.manifest(job))) and key != _key_in(replaced):
+        Record(uuid.uuid4().hex, _about(workspace, job, replaced) | {"status": "RETURNED", "returned": key}).save()
+        _deliver_those_of(job)
+
+
+def _about(workspace: Workspace, job: Job, replaced: Manifest | None) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "for_server": _uses_server(),
+        "experiment": workspace.params.name,
+        "name": job.name,
+        "folder": str(from_home(job.folder)),
+        "replaces": _key_in(replaced),
+        "started": _now(),
+    }
+
+
+def _key_in(manifest: Manifest | None) -> str | None:
+    return manifest["mlflow"].get("record") if manifest else None
+
+
+def _git_tags() -> dict[str, str]:
+    """Names the workspace's commit, if it has one, and says whether tracked files differ from it."""
+    if not shutil.which("git"):
+        return {}
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    status = subprocess.run(command, capture_output=True, text=True).stdout
+    if not (commit := re.match(r"# branch\.oid (\w+)", status)):
+        return {}
+    is_dirty = any(not line.startswith("#") for line in status.splitlines())
+    return {"mlflow.source.git.commit": commit[1], "mlflow.source.git.dirty": str(is_dirty).lower()}
+
+
+def _deliver_those_of(job: Job, but: str = "") -> None:
+    for record in waiting():
+        if record.content["folder"] == str(from_home(job.folder)) and record.folder.name != but:
+            _deliver_left_over(record)
 
 
 def _share_with_earlier_records(file: Path) -> None:

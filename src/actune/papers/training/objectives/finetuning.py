@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from actune.data.imageset import ImageSet
 from actune.data.splits import per_class_sample
 from actune.data.views.feeds import FreshViews
-from actune.data.views.render import to_float
 from actune.devices import full_precision, to_device
 from actune.models.model import Model, on_views
 from actune.papers.evaluation.classifier import attach_probe
@@ -58,7 +57,7 @@ class Finetuning(Objective):
         raise NotImplementedError
 
     def clean(self, indices: np.ndarray) -> Tensor:
-        return self.network.resize(to_float(self.feed.rows[indices].permute(0, 3, 1, 2)))
+        return self.network.resize(self.feed.clean(indices))
 
     def train(self, mode: bool = True) -> "Finetuning":
         super().train(mode)
