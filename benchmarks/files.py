@@ -1,4 +1,4 @@
-"""Views of 224 pixels from JPEG files of 500 × 375: their rate on one core, and the memory for more files."""
+"""Views of 224 pixels from JPEG files of 500 by 375: their rate on one core, and the memory for more files."""
 
 import sys
 import tempfile

@@ -10,11 +10,13 @@ import pytest
 from actune.errors import ActuneError
 from actune.workflow.commands import prune_command, status_lines
 from actune.workflow.estimating.endless import refuse_endless
+from actune.workflow.results.unplanned import set_aside_for_dvc
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.scaffold.create import create_workspace
 from actune.workflow.scaffold.presets import preset_text
 
 from helpers import DVC, PRETRAIN, REPOSITORY, SNAKEMAKE, build, command, edit_params, mlflow, run_ids
+from samples import write_photos
 
 FROZEN = {"finetune.objectives": [], "pretrain.epochs": 1}
 SIMCLR = PRETRAIN.replace("act", "simclr")
@@ -127,8 +129,9 @@ def test_the_manuals_table_of_experiments_fits_a_screen(root):
 def test_some_rows_of_a_whole_plan(tmp_path, engine):
     root = new_workspace(tmp_path, {"methods": ["act", "simclr"], "runtime.only": {"methods": ["act"]}})
     table = root / "results/smoke/tables/frozen.md"
-    command(root, *engine)
+    printed = command(root, *engine)
     assert trained(root) == [PRETRAIN] and "simclr" not in table.read_text()
+    assert (f"[{SIMCLR}]" in printed) == (engine == DVC)  # Snakemake would ask a cluster for a GPU
     assert re.search(rf"{SIMCLR} +put off", command(root, "actune", "status"))
     assert re.search("Nothing to be done|up to date", command(root, *engine))
     if engine == DVC:  # a colleague runs the other row
@@ -152,6 +155,30 @@ def test_a_chosen_row_gets_what_it_is_made_from_and_a_named_job_runs(configure):
     edit_params(Path(), {"runtime.only": {"methods": ["longr"]}})
     with pytest.raises(ActuneError, match=r"runtime\.only\.methods.*Did you mean 'longer'"):
         Workspace()
+
+
+def test_what_comes_from_a_dropped_folder_is_not_kept_for_a_push(tmp_path, monkeypatch):
+    root = new_workspace(tmp_path, {"datasets": ["own", "fashion-mini"], "methods": ["random"], "seeds": [0, 1]})
+    write_photos(root)
+    edit_params(
+        root,
+        {
+            "folders.own": {"images": "photos", "labels": "labels.csv"},
+            "pretrain.source": "own",
+            "data": {"image_size": 16},
+        },
+    )
+    monkeypatch.chdir(root)
+    borrowed = build("pretrain/fashion-mini-random-s1")
+
+    def kept(changes):
+        edit_params(root, changes)
+        set_aside_for_dvc(Workspace())
+        return {str(file.relative_to("data/set-aside").with_suffix("")) for file in Path().glob("data/set*/**/*.dvc")}
+
+    assert kept({"seeds": [0]}) == {"data/pairs/own-s1", "results/smoke/pretrain/own-random-s1", str(borrowed)}
+    shutil.rmtree(borrowed)  # as `dvc checkout` does
+    assert not kept({"datasets": ["fashion-mini"], "pretrain.source": None}) and (borrowed / "model.json").exists()
 
 
 def test_mlflow_names_the_commit_and_marks_what_was_replaced(tmp_path, monkeypatch):

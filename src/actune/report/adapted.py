@@ -50,4 +50,4 @@ def _cell(rows: pd.DataFrame) -> Cell:
     if rows.empty:
         return Cell("–")
     mean, jobs = estimate(rows["value"]), list(rows["job"].unique())
-    return Cell.of(mean, ".1f", False, jobs) if mean.seeds > 1 else Cell(f"{mean.mean:.1f}", False, mean, jobs)
+    return Cell.of(mean, ".1f", False, jobs, is_counted=mean.seeds > 1)

@@ -85,7 +85,7 @@ def _cell(cell: Cell, settings: TableSettings, shows_count: bool) -> str:
     text, after = escape_latex(cell.text), ""
     if cell.estimate and cell.spec:
         text, spread = (re.sub(r"^([-+])", r"$\1$", each) for each in cell.numbers(settings))
-        after = rf"\,$\pm$\,{spread}" * bool(spread) + f" ({cell.estimate.seeds})" * shows_count
+        after = rf"\,$\pm$\,{spread}" * bool(spread) + f" ({cell.estimate.seeds})" * (shows_count and cell.is_counted)
     return (rf"\textbf{{{text}}}" if cell.bold else text) + (rf"{{\scriptsize{after}}}" if after else "")
 
 

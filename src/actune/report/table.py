@@ -20,10 +20,11 @@ class Cell:
     estimate: Estimate | None = None
     jobs: list[str] = field(default_factory=list)
     spec: str = ""  # the format of its estimate, if the text shows that. A difference has a sign
+    is_counted: bool = True  # or else it is a single score, and no mean
 
     @classmethod
-    def of(cls, estimate: Estimate, spec: str, bold: bool, jobs: list[str]) -> "Cell":
-        return cls("", bold, estimate, jobs, spec).styled(TableSettings())
+    def of(cls, estimate: Estimate, spec: str, bold: bool, jobs: list[str], is_counted: bool = True) -> "Cell":
+        return cls("", bold, estimate, jobs, spec, is_counted).styled(TableSettings())
 
     @property
     def is_difference(self) -> bool:
@@ -43,7 +44,8 @@ class Cell:
     def styled(self, settings: TableSettings) -> "Cell":
         if not (self.estimate and self.spec):
             return self
-        return replace(self, text=f"{' ± '.join(filter(None, self.numbers(settings)))} ({self.estimate.seeds})")
+        count = f" ({self.estimate.seeds})" * self.is_counted
+        return replace(self, text=" ± ".join(filter(None, self.numbers(settings))) + count)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Table:
 
     @property
     def estimated(self) -> list[Cell]:
-        return [cell for row in self.rows for cell in row if cell.spec]
+        return [cell for row in self.rows for cell in row if cell.spec and cell.is_counted]
 
     def styled(self, settings: TableSettings) -> "Table":
         return replace(self, rows=[[cell.styled(settings) for cell in row] for row in self.rows])

@@ -1,6 +1,5 @@
 """What `actune status`, `actune run` and `actune prune` do."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from rich.filesize import decimal
 
 from actune.workflow import engines
 from actune.workflow.estimating.endless import refuse_endless
-from actune.workflow.execution.callers import in_engines_run
+from actune.workflow.execution.callers import dvc_runs_everything, in_engines_run
 from actune.workflow.execution.joblog import never_silent
 from actune.workflow.execution.runner import may_not_compute, run_job, with_inputs
 from actune.workflow.planning.shadows import shadowed_values
@@ -74,7 +73,7 @@ def run_command(name: str, force: bool, cores: int | None, summary: bool, shard:
     if summary and workspace.job(name).stage in ("pretrain", "tables"):
         for warning in shadowed_values(workspace.params):
             print(warning, file=sys.stderr)
-    begins_dvc = "DVC_STAGE" in os.environ and workspace.job(name).stage == "download"  # which then runs all the rest
+    begins_dvc = workspace.job(name).stage == "download" and dvc_runs_everything()
     excluded = may_not_compute(workspace, name)
     refuse_endless(
         workspace, [job for job in with_inputs(workspace, "tables" if begins_dvc else name) if job.name not in excluded]

@@ -101,7 +101,8 @@ class Pipeline:
         return lambda wildcards: self._input_stamps(self.workspace.job(name.format(**wildcards)))
 
     def _input_stamps(self, job: Job) -> list[str]:
-        return list(dict.fromkeys(self.stamp(source.job) for source in job.inputs.values()))
+        sources = () if job.name in self.workspace.excluded else job.inputs.values()  # so that nothing schedules it
+        return list(dict.fromkeys(self.stamp(source.job) for source in sources))
 
     def shards(self, name: str) -> Callable[[Any], list[str]]:
         """An input function that spreads a `features` job's new images over several jobs, if they are many."""
@@ -146,21 +147,17 @@ class Pipeline:
     def start(self) -> None:
         """For `onstart`."""
         os.environ[SNAKEMAKE_PID] = str(os.getpid())
-        if self.workflow.local_exec:
-            due = [
-                Path(output).relative_to(STAMPS).as_posix()
-                for job in self.workflow.dag.needrun_jobs()
-                for output in job.output
-            ]
-            try:
-                refuse_endless(self.workspace, [job for name, job in self.workspace.jobs.items() if name in due])
-            except ActuneError as error:
-                sys.exit(f"Error: {error}")
 
         # Without this, a forced job would find its manifest valid and do nothing.
         dag = self.workflow.dag
-        outputs = [output for job in dag.needrun_jobs() if dag.reason(job).forced for output in job.output]
-        os.environ[FORCED_JOBS] = " ".join(Path(output).relative_to(STAMPS).as_posix() for output in outputs)
+        due = {Path(output).relative_to(STAMPS).as_posix(): job for job in dag.needrun_jobs() for output in job.output}
+        os.environ[FORCED_JOBS] = " ".join(name for name, job in due.items() if dag.reason(job).forced)
+
+        jobs = [job for name, job in self.workspace.jobs.items() if name in due and name not in self.workspace.excluded]
+        try:
+            refuse_endless(self.workspace, jobs if self.workflow.local_exec else [])
+        except ActuneError as error:
+            sys.exit(f"Error: {error}")
 
         # On SIGTERM Snakemake waits for its jobs to end, which may be days.
         snakemakes_own = signal.getsignal(signal.SIGTERM)
@@ -220,7 +217,7 @@ def prepare_for_dvc(workspace: Workspace) -> None:
     # A folder that a stage depends on must exist, even if it has no jobs. Before `upgrade`, those are the results'.
     name, idle = workspace.params.name, STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}
     folders = [Path(STAGES[stage].folder.format(name=name, cell="")) for stage in idle]
-    folders += [DIGESTS / stage for stage in STAGES if stage != "tables"]
+    folders += [DIGESTS / stage for stage in STAGES if stage != "tables"] if _has_digests() else []
     for folder in [*folders, *(variants_folder(name, sweep) for sweep in workspace.params.sweeps or [""])]:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():
@@ -234,8 +231,14 @@ def finish_for_dvc(workspace: Workspace, job: Job) -> None:
     """
     if "DVC_STAGE" in os.environ and job.stage != "tables":
         job.folder.mkdir(parents=True, exist_ok=True)
-        manifest = workspace.manifest(job) or {}
-        write_text(DIGESTS / job.name, digest([manifest.get("fingerprint"), manifest.get("outputs")]) + "\n")
+        if _has_digests():
+            manifest = workspace.manifest(job) or {}
+            write_text(DIGESTS / job.name, digest([manifest.get("fingerprint"), manifest.get("outputs")]) + "\n")
+
+
+def _has_digests() -> bool:
+    """Before `actune upgrade`, git would take them, and DVC would then refuse them as outputs."""
+    return Path("dvc.yaml").exists() and DIGESTS.as_posix().encode() in Path("dvc.yaml").read_bytes()
 
 
 def record_folder(workspace: Workspace, dataset: str) -> None:

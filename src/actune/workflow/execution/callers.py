@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from actune.workflow.planning.stages import STAGES
+
 # Snakemake's main process tells its jobs these.
 FORCED_JOBS, SNAKEMAKE_PID = "ACTUNE_FORCED_JOBS", "ACTUNE_SNAKEMAKE_PID"
 
@@ -19,6 +21,12 @@ def engine_forces(name: str) -> bool:
     # DVC tells its stages nothing of -f, so look at how it was called.
     arguments = dvc.cmdline() if (dvc := _calling_dvc()) else []
     return any(re.fullmatch(r"--force(-downstream)?|-[ipqsvPR]*f[ipqsvPR]*", argument) for argument in arguments)
+
+
+def dvc_runs_everything() -> bool:
+    """Tells whether the calling DVC was given no stage to stop at."""
+    dvc = _calling_dvc()
+    return dvc is not None and not any(argument.partition("@")[0] in STAGES for argument in dvc.cmdline())
 
 
 def stop_with_dvc() -> None:

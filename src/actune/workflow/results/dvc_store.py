@@ -63,7 +63,8 @@ class DvcStore:
 
     def _pushed(self, folder: Path) -> Iterator[Versioned]:
         """A remote may be slow to list, so it is asked only for what has been recorded under that folder's name."""
-        entry = re.compile(rf"path:\s+{re.escape(folder.as_posix())}\s+hash: md5\s+md5: (\w+\.dir)")
+        outputs = "|".join(re.escape(each.as_posix()) for each in (folder, folder.parents[1]))  # or its sweep's
+        entry = re.compile(rf"path:\s+(?:{outputs})\s+hash: md5\s+md5: (\w+\.dir)")
         listings = [listing for text in self._locks for listing in entry.findall(text)]
         if (pointer := Path(f"{SET_ASIDE / folder}.dvc")).exists():
             listings += re.findall(r"md5: (\w+\.dir)", pointer.read_text())

@@ -10,7 +10,7 @@ from actune.data.datasets.registry import DATASETS
 from actune.progress import log
 from actune.workflow.planning.places import HOME, SET_ASIDE, from_home, variants_folder
 from actune.workflow.planning.stages import STAGES
-from actune.workflow.results.manifests import Manifest, read_manifest
+from actune.workflow.results.manifests import read_manifest
 from actune.workflow.results.publishing import rescue_users_files
 from actune.workflow.results.workspace import Workspace, job_lock
 
@@ -47,14 +47,18 @@ def set_aside_for_dvc(workspace: Workspace) -> None:
     if Path() != HOME:  # an experiment's temporary copy
         return
     planned = (job.folder for job in workspace.jobs.values())
-    _forget([folder for folder in planned if _pointer(folder).exists() and _is_set_aside(folder)])
+    private = [folder for folder in unplanned_results(workspace, SET_ASIDE) if _is_private(workspace, folder)]
+    for folder in (folder for folder in private if not folder.exists()):
+        link_all(SET_ASIDE / folder, folder)
+    back = [folder for folder in planned if _pointer(folder).exists() and _is_set_aside(folder)]
+    _forget([*back, *(folder for folder in private if _pointer(folder).exists())])
     of_sweeps = {variants_folder(workspace.params.name, sweep) for sweep in workspace.params.sweeps}  # DVC has those
     new = [
         folder
         for folder in unplanned_results(workspace)
         if not (_is_set_aside(folder) and _pointer(folder).exists())
         and of_sweeps.isdisjoint(folder.parents)
-        and _may_be_pushed(read_manifest(folder) or {}, workspace.params.datasets)
+        and not _is_private(workspace, folder)
     ]
     for folder in new:
         shutil.rmtree(SET_ASIDE / folder, ignore_errors=True)
@@ -63,12 +67,15 @@ def set_aside_for_dvc(workspace: Workspace) -> None:
         print(f"{len(new)} results are no longer planned. DVC keeps them in {SET_ASIDE}; commit that.", file=sys.stderr)
 
 
-def _may_be_pushed(manifest: Manifest, planned: list[str]) -> bool:
-    """A user who drops their own images from the plan may have done so to keep them off the remote."""
-    jobs = (name.partition("/") for name in [manifest.get("job", ""), *manifest["inputs"]])
-    datasets = [dataset for stage, _, dataset in jobs if stage in ("download", "prepare")]
-    is_public = {name for name, dataset in DATASETS.items() if not dataset.plugged}
-    return bool(datasets) and set(datasets) <= {*planned, *is_public}
+def _is_private(workspace: Workspace, folder: Path) -> bool:
+    """Tells whether it comes from a folder that was dropped, which may have been done to keep it off the remote."""
+    manifest = read_manifest(folder) or read_manifest(SET_ASIDE / folder) or {"inputs": {}}
+    shared = {*workspace.params.datasets, *(name for name, dataset in DATASETS.items() if not dataset.plugged)}
+    jobs = [name.partition("/")[::2] for name in [manifest.get("job", ""), *manifest["inputs"]]]
+    if any(stage in ("download", "prepare") and cell not in shared for stage, cell in jobs):
+        return True
+    encoders = Path(STAGES["pretrain"].folder.format(name=workspace.params.name, cell=""))
+    return any(_is_private(workspace, encoders / cell) for stage, cell in jobs[1:] if stage == "pretrain")
 
 
 def _is_set_aside(folder: Path) -> bool:
