@@ -92,6 +92,7 @@ def _cell(cell: Cell, settings: TableSettings, shows_count: bool) -> str:
 def _header(table: Table, own: list[int], names: dict[str, str]) -> list[str]:
     groups = [table.groups.get(column, "") for column in own]
     titles = [table.header[column].removeprefix(group).strip() for column, group in zip(own, groups, strict=True)]
+    titles = [_named(title, names) for title in titles] if table.estimated else titles
     titles = [escape_latex(title[:1].upper() + title[1:]) for title in titles]
     shown = [escape_latex(names.get(group, group)) for group in groups]
     if not any(group and title for group, title in zip(groups, titles, strict=True)):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL.Image import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from actune.data.settings import ViewSettings
 from actune.data.views import pixels
@@ -40,13 +41,16 @@ def crop_pictures(
         np.empty((*draws.shape[:2], 3, side, side), np.uint8) for (draws, _), side in zip(groups, sides, strict=True)
     ]
 
-    def cut(place: int, picture: Image.Image) -> None:
+    def cut(place: int, picture: Image) -> None:
+        # torch resizes bytes whose channels come last several times as fast as Pillow does, and alike but for rounding.
+        whole = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None]
         for (draws, recipe), crops in zip(groups, found, strict=True):
-            own, resampling = draws[:, place, :CROP_DRAWS], Image.Resampling[recipe.interpolation.upper()]
+            own = draws[:, place, :CROP_DRAWS]
             boxes = torch.stack(draw_boxes(torch.from_numpy(own), picture.height, picture.width, recipe), 1).long()
             for crop, (top, left, tall, wide), flip in zip(crops[:, place], boxes.tolist(), own[:, -1], strict=True):
-                view = picture.crop((left, top, left + wide, top + tall)).resize(crop.shape[1:], resampling)
-                crop[:] = np.asarray(view).transpose(2, 0, 1)[..., :: -1 if flip < recipe.flip else 1]
+                part = whole[..., top : top + tall, left : left + wide].contiguous(memory_format=torch.channels_last)
+                view = F.interpolate(part, crop.shape[1:], mode=recipe.interpolation, antialias=True)[0].numpy()
+                crop[:] = view[..., ::-1] if flip < recipe.flip else view
 
     pictures.in_workers(cut, indices)
     return found

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from actune.data.datasets.registry import DATASETS
 from actune.data.settings import FolderSettings
 from actune.data.views.kinds import KINDS
 from actune.models.backbones.opening import open_backbone
@@ -84,7 +85,10 @@ class Costs:
             if isinstance(source, FolderSettings)
             else math.nan
         )
-        return Cost(seconds, disk=(arrays and not data.keep_shape) * sizes.images * 3 * sizes.side**2)
+        if data.keep_shape:  # a public dataset's files are then stored once more, and a user's not at all
+            files = {} if isinstance(source, FolderSettings) else DATASETS[job.dataset].files
+            return Cost(seconds, disk=sum(file.size for file in files.values()))
+        return Cost(seconds, disk=arrays * sizes.images * 3 * sizes.side**2)
 
     def _cache(self, job: Job, sizes: Sizes, views: Any, cache: Any, seed: int) -> Cost:
         count = cache.rounds * cache.views * sizes.train

@@ -20,7 +20,7 @@ def refuse_endless(workspace: Workspace, jobs: list[Job]) -> None:
         return
     due = [job for job in jobs if job.stage in ("pretrain", "finetune") and job.training and workspace.why_stale(job)]
     sizes = {job.name: found for job in due if (found := _known_sizes(workspace, job))}
-    due = [job for job in due if job.name in sizes and job.training]
+    due = [job for job in due if job.name in sizes and training_images(job, sizes[job.name])]
     if sum(job.training.epochs * training_images(job, sizes[job.name]) for job in due if job.training) < FEW_IMAGES:
         return
     import torch
