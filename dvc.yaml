@@ -129,18 +129,22 @@ stages:
         - results/${name}/adapt/${key}: {persist: true}
         - data/digests/adapt/${key}
 
-  tune:
-    foreach: ${adapt}
-    do:
-      cmd: pipeline/actune run tune/${key}
-      deps:
-        - ${code}
-        - data/prepared/${key}
-        - data/features/${key}
-      params: [adapt, select, runtime]
-      outs:
-        - results/${name}/tune/${key}: {persist: true}
-        - data/digests/tune/${key}
+  student:
+    matrix:
+      dataset: ${select.datasets}
+    cmd: pipeline/actune run student/${item.dataset}
+    deps:
+      - ${code}
+      - pipeline/watched
+      - data/digests/prepare
+      - data/digests/pretrain
+      - data/digests/features
+      - data/digests/adapt
+    params:
+      - params.yaml:
+    outs:
+      - results/${name}/student: {persist: true}
+      - data/digests/student/${item.dataset}
 
   # It runs the sweep's variants of the jobs above, any of whose settings may matter to it.
   sweep:
@@ -158,7 +162,6 @@ stages:
         - data/digests/evaluate
         - data/digests/finetune
         - data/digests/adapt
-        - data/digests/tune
       params:
         - params.yaml:
       outs:
@@ -184,9 +187,8 @@ stages:
       - ${code}
       - data/prepared/${item.dataset}
       - data/digests/pretrain
-      - data/digests/finetune
       - data/digests/adapt
-      - data/digests/tune
+      - data/digests/student
     params:
       - params.yaml:
     outs:

@@ -24,7 +24,7 @@ MODULES = {
     "few-label-time": "few_labels.timing",
     "few-label-trust": "few_labels.trust",
     "page": "few_labels.page",
-    "tuning": "few_labels.tuning",
+    "student": "few_labels.student",
     "encoding": "few_labels.encoding",
 }
 USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "files", "scale", *MODULES)

@@ -25,7 +25,7 @@ adapt:
       - {name: google/siglip-base-patch16-224, for_names: true}  # used only where the classes' names help
     features: {view_images: 2000}
     head: {class_shares: even}
-    tune: null  # deeper tuning, such as {epochs: 5}; it needs data.val_size too
+    student: null  # {} adds a small model that learns from this one
 
 select:
   datasets: [images]

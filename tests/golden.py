@@ -34,7 +34,7 @@ from actune.workflow.results.scores import read_scores
 from actune.workflow.results.workspace import Workspace
 
 import miniatures
-from backbones import save_transformer
+from backbones import save_timm_file, save_transformer
 from samples import picture
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -55,6 +55,13 @@ def params(download):
     recipes |= {"dino": {"prototypes": 32, "extra_views": [{"count": 2, "size": 8}]}}
     methods = list(dict.fromkeys(["random", *METHODS_THAT_TRAIN, *recipes]))
     small = {"epochs": 2, "batch_size": 32, "warmup_steps": 0, "lr": 1e-3}
+    student = small | {
+        "name": "./test_resnet.safetensors",
+        "size": 16,
+        "epochs": 1,
+        "batch_size": 256,
+        "optimizer": "sgd",
+    }
     return {
         "name": "golden",
         "datasets": ["fashion-mini", "own", "digits", *DOWNLOADED],
@@ -87,8 +94,8 @@ def params(download):
             "fashion-mini": {
                 "backbones": ["./transformer", {"name": "start.pth", "architecture": "resnet18", "size": 32}],
                 "features": {"precision": "float32"},
-                "tune": small | {"optimizer": "sgd", "rank": 2, "act_weight": 0.1},
-            }
+            },
+            "own": {"backbones": ["./transformer"], "features": {"precision": "float32"}, "student": student},
         },
         "select": {"datasets": ["own"]},
         "runtime": {"device": "cpu", "threads": 1},
@@ -103,6 +110,7 @@ def measure(only=None):
     torch.manual_seed(0)
     torch.save(torchvision.models.resnet18().state_dict(), "start.pth")
     save_transformer(Path("transformer"))
+    save_timm_file(Path())
     (mirror := Path("mirror").absolute()).mkdir()
     download = miniatures.publish(SimpleNamespace(folder=mirror, url=str(mirror)), *DOWNLOADED)
     Path("params.yaml").write_text(json.dumps(params(download)))

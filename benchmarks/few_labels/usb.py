@@ -13,7 +13,6 @@ from benchmarks.measuring import CORES, table
 SHOTS, DRAWS, IN_THE_POOL = (2, 4), 3, 0.8
 PUBLISHED = {"EuroSAT": (94.95, 96.28), "CIFAR-100": (78.60, 84.35)}  # USB's best
 EUROSAT_SIZE = 112  # for DINOv2, which takes a quarter of the time then. The tiles have 64 pixels
-CIFAR100_TESTED = 10  # of each class's 100 test images
 
 
 def eurosat() -> Dataset:
@@ -32,7 +31,7 @@ def eurosat() -> Dataset:
 def run() -> Table:
     tune_process(CORES)
     rows = []
-    for dataset in (eurosat(), Dataset.of(public_folder("CIFAR100"), (CIFAR100_POOL, CIFAR100_TESTED), "CIFAR-100")):
+    for dataset in (eurosat(), Dataset.of(public_folder("CIFAR100"), (CIFAR100_POOL, None), "CIFAR-100")):
         for shots, published in zip(SHOTS, PUBLISHED[dataset.name], strict=True):
             drawn = [dataset.labelled(dataset.draw(shots, draw)) for draw in range(DRAWS)]
             scores = [

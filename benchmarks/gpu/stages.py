@@ -36,7 +36,7 @@ def params(device: str) -> dict[str, Any]:
         "recipes": {"act": {"loss": {"slice_size": 16}}, "dino": dino | {"extra_views": [{"count": 4, "size": 16}]}},
         "evaluate": {"linear_epochs": 20},
         "finetune": brief | {"objectives": ["ubgean"], "bound_draws": 2},
-        "adapt": {"pictures": {"backbones": ["act"], "tune": brief}},
+        "adapt": {"pictures": {"backbones": ["act"], "student": {"name": "act", "size": 32, "epochs": 1}}},
         "theory": {"view_strength": {"values": [0.5], "steps": 2}},
         "select": {"datasets": ["pictures"]},
         "runtime": {"device": device},

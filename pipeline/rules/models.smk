@@ -77,14 +77,14 @@ rule adapt:
         "{pipeline.command} --cores {threads} adapt/{wildcards.cell} && touch {output}"
 
 
-rule tune:
-    """Tune the first backbone itself."""
+rule student:
+    """Distil the classifier into a small network."""
     input:
-        pipeline.inputs("tune/{cell}"),
+        pipeline.inputs("student/{cell}"),
     output:
-        pipeline.stamp("tune/{cell}"),
+        pipeline.stamp("student/{cell}"),
     threads: pipeline.threads()
     resources:
-        gpu=pipeline.gpus("tune/{cell}"),
+        gpu=pipeline.gpus("student/{cell}"),
     shell:
-        "{pipeline.command} --cores {threads} tune/{wildcards.cell} && touch {output}"
+        "{pipeline.command} --cores {threads} student/{wildcards.cell} && touch {output}"

@@ -23,7 +23,7 @@ rule theory:
 
 
 rule select:
-    """Choose the best classifier on validation data."""
+    """Choose the best classifier."""
     input:
         pipeline.inputs("select/{cell}"),
     output:

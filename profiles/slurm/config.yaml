@@ -17,7 +17,7 @@ set-threads:
   encode: 8
   features: 8
   adapt: 4
-  tune: 8
+  student: 8
   sweep: 1
   theory: 4
   select: 4
@@ -39,6 +39,6 @@ set-resources:
   encode: {mem_mb: 8000}
   features: {mem_mb: 8000, runtime: 240}
   adapt: {mem_mb: 8000}
-  tune: {mem_mb: 16000, runtime: 1440}
+  student: {mem_mb: 16000, runtime: 1440}
   theory: {mem_mb: 8000, runtime: 240}
   select: {mem_mb: 16000, runtime: 240}

@@ -47,7 +47,10 @@ def init(
         typer.Option(metavar="NAME", help="A model on Hugging Face or in timm, or a path. Several are combined."),
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(min=0, max=1e6, help="Time for the run. What is spare goes to deeper tuning.")
+        float | None, typer.Option(min=0, max=1e6, help="Time for the run. What is spare goes to the student.")
+    ] = None,
+    student: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add a small model: `default`, or a timm network's name or path.")
     ] = None,
 ) -> None:
     """Write a ready workspace, with git and DVC set up."""
@@ -57,19 +60,21 @@ def init(
     check_vacant(directory)
     state = "is ready"
     if images is None:
-        if labels or setting or classes or backbone or minutes is not None:
+        if labels or setting or classes or backbone or student or minutes is not None:
             raise ActuneError(
-                "--labels, --set, --class, --backbone and --minutes are for your own images, so they need --images."
+                "--labels, --set, --class, --backbone, --student and --minutes are for your own images. Add --images."
             )
         create_workspace(directory, preset_text(preset or "quick"))
     else:
         from actune.workflow.scaffold.for_images import create_for_images
         from actune.workflow.scaffold.own_images import folder_settings
 
-        if preset and (backbone or minutes is not None):
-            raise ActuneError("A preset has its own encoders and epochs, so it takes neither --backbone nor --minutes.")
+        if preset and (backbone or student or minutes is not None):
+            raise ActuneError(
+                "A preset has its own encoders and epochs, so it takes no --backbone, --student or --minutes."
+            )
         folder = folder_settings(images, labels, setting, classes)
-        if create_for_images(directory, folder, preset, backbone or [], minutes).blockers:
+        if create_for_images(directory, folder, preset, backbone or [], minutes, student).blockers:
             state = "is written, but cannot train until the faults above are corrected"
     print(f"The workspace {state}. Go to {directory} and run: snakemake --cores 8 all")
 

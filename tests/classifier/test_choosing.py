@@ -10,7 +10,7 @@ from actune.report.verdict import describe
 def judged_as(name, correct, truth, groups=None, first_row=0):
     rows, predicted = first_row + np.arange(len(truth)), np.eye(2)[np.where(correct, truth, 1 - truth)]
     judged = HeldOutPredictions(rows, predicted[None], truth, rows if groups is None else groups, "test images")
-    return Candidate(name, judged, is_trained=not name.endswith(("frozen", "adapt")))
+    return Candidate(name, judged)
 
 
 def candidate(name, right, total, **others):
@@ -27,15 +27,15 @@ def test_a_lead_needs_six_unanswered_wins():
 
 
 def test_only_the_images_of_both_count():
-    early, late = candidate("a/frozen", 50, 100), candidate("a/ubgean", 20, 20, first_row=30)
-    assert lead(late, early) == 0 and lead(candidate("a/ubgean", 20, 20, first_row=60), early) == 1
+    early, late = candidate("a/frozen", 50, 100), candidate("student", 20, 20, first_row=30)
+    assert lead(late, early) == 0 and lead(candidate("student", 20, 20, first_row=60), early) == 1
 
 
 @pytest.mark.parametrize("total", [20, 200])
-def test_a_finetuned_model_needs_a_clear_lead_however_many_images_there_are(total):
-    frozen = candidate("a/frozen", total - 8, total)
-    assert choose([frozen, candidate("a/ubgean", total - 3, total)]) is frozen
-    assert choose([frozen, candidate("a/ubgean", total - 2, total)]).name == "a/ubgean"
+def test_a_student_needs_a_clear_lead_however_many_images_there_are(total):
+    frozen = candidate("adapt", total - 8, total)
+    assert choose([frozen, candidate("student", total - 3, total)], frozen) is frozen
+    assert choose([frozen, candidate("student", total - 2, total)], frozen).name == "student"
 
 
 def test_between_frozen_encoders_a_lead_of_one_image_is_a_tie():
@@ -45,16 +45,16 @@ def test_between_frozen_encoders_a_lead_of_one_image_is_a_tie():
 
 def test_a_candidate_that_ignores_the_rare_class_loses():
     assert (
-        choose([uneven("a/frozen", 190, 0), uneven("b/frozen", 160, 9), uneven("b/ubgean", 190, 1)]).name == "b/frozen"
+        choose([uneven("a/frozen", 190, 0), uneven("b/frozen", 160, 9), uneven("c/frozen", 190, 1)]).name == "b/frozen"
     )
 
 
 def test_the_default_stays_unless_another_is_clearly_better():
     frozen = uneven("adapt", 150, 7)
     for common, rare in [(150, 7), (151, 7), (150, 8), (190, 4)]:
-        assert choose([frozen, uneven("tune", common, rare), uneven("a/frozen", common, rare)], frozen) is frozen
-    assert choose([frozen, uneven("tune", 170, 7)], frozen).name == "tune"
-    assert lead(uneven("tune", 170, 7, groups=np.arange(200) // 10), frozen) == 0  # all of it is in two groups
+        assert choose([frozen, uneven("student", common, rare), uneven("a/frozen", common, rare)], frozen) is frozen
+    assert choose([frozen, uneven("student", 170, 7)], frozen).name == "student"
+    assert lead(uneven("student", 170, 7, groups=np.arange(200) // 10), frozen) == 0  # all of it is in two groups
 
 
 @pytest.mark.parametrize(("act", "words"), [(100, "helped"), (82, "made no measurable difference"), (50, "hurt")])

@@ -1,24 +1,16 @@
-"""A contest on real networks: whom it judges by, and how sure its winner is."""
+"""A contest on real networks: which images judge its candidates and its winner."""
 
-import copy
 import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-import actune
-from actune.classifier import contest
-from actune.classifier.calibration import calibration_error
-from actune.classifier.choosing import choose
 from actune.classifier.fit import fit
 from actune.classifier.settings import OnBackbones
 from actune.data.catalogue import Catalogue
 from actune.data.imageset import open_splits
-from actune.papers.evaluation.classifier import attach_probe
-from actune.papers.evaluation.features import apply_frozen
 from actune.workflow.scaffold.for_images import params_for
 from actune.workflow.scaffold.own_images import folder_settings
 
@@ -41,30 +33,9 @@ def blind():
     return features_of(replace(CATALOGUE, images=noise), backbone)
 
 
-def test_an_overconfident_winner_is_calibrated(blind, tmp_path):
-    attach_probe(tuned := tiny_network(), DATA, np.arange(400))
-    with torch.no_grad():
-        for parameter in tuned.fc.parameters():
-            parameter.mul_(10)
-    frozen = fit(CATALOGUE, blind, OnBackbones(), CPU, role="challenger")
-    entrant = contest.fine_tuned("a/b", lambda: copy.deepcopy(tuned), frozen, None, "auto")
-    assert choose([contest.frozen("a/frozen", frozen).candidate, entrant.candidate]).name == "a/b"
-
-    judged, test = entrant.save(tmp_path).judged, CATALOGUE.rows("test")
-    before, after = (
-        apply_frozen(m, DATA.images, test, m.fc).softmax(1).numpy() for m in (tuned, actune.load(tmp_path))
-    )
-    assert (after.argmax(1) == before.argmax(1)).all()
-    assert calibration_error(after, DATA.labels[test]) < 0.1 < 0.25 < calibration_error(before, DATA.labels[test])
-    np.testing.assert_allclose(judged.probabilities[0], after, atol=1e-3)
-
-
 def test_candidates_are_judged_on_a_fair_sample(blind):
     frozen = fit(replace(CATALOGUE, picked=np.arange(1400) % 2 > 0), blind, OnBackbones(), CPU, role="challenger")
-    (tuned := tiny_network()).add_classifier(DATA.classes)
-    trained = contest.fine_tuned("a/b", lambda: tuned, frozen, None, "auto")
-    assert trained.candidate.judged.rows.tolist() == list(range(400, 800, 2))
-    assert sorted(contest.frozen("a/frozen", frozen).candidate.judged.rows) == list(range(0, 800, 2))
+    assert sorted(frozen.compared.rows) == list(range(0, 800, 2))
 
 
 @pytest.mark.parametrize("picked_every", [2, 1])

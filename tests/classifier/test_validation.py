@@ -87,7 +87,7 @@ def split_fit(picked, role="default", unlabelled=100, shared=0, **options):
     return fitting.fit(catalogue, world.features, OnBackbones(), CPU, role=role, **options)
 
 
-@pytest.mark.parametrize("role", ["default", "challenger", "tuned"])
+@pytest.mark.parametrize("role", ["default", "challenger"])
 def test_held_out_images_that_a_model_picked_are_not_judged(role):
     fit = split_fit(lambda rows: rows % 5 == 0, role, refit="never")
     assert fit.findings.estimate.images == 240 and fit.findings.estimate.balanced_accuracy > 95
@@ -102,14 +102,6 @@ def test_held_out_images_that_a_model_picked_are_not_judged(role):
 def test_a_test_folders_images_whose_group_was_learnt_from_are_not_judged(shared, images, method):
     estimate = split_fit(lambda rows: rows < 0, shared=shared).judged.estimate()
     assert (estimate.images, estimate.method) == (images, method)
-
-
-def test_a_tuned_model_is_calibrated_on_the_fair_validation_images(monkeypatch):
-    calibrated_on = []
-    monkeypatch.setattr(fitting, "fit_scale", lambda logits, truth: calibrated_on.append((logits, truth)) or 1.0)
-    assert split_fit(lambda rows: rows % 5 == 0, "tuned").head.classes
-    [(logits, truth)] = calibrated_on
-    assert len(truth) == 240 and (logits.argmax(2) == truth).mean() > 0.95
 
 
 def test_what_needs_no_labels_is_kept_and_gives_the_same_findings_through_their_file(tmp_path, monkeypatch):

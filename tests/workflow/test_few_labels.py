@@ -1,7 +1,6 @@
-"""The stages `features`, `adapt` and `tune`, on tiny backbones."""
+"""The stages `features` and `adapt`, on tiny backbones."""
 
 import csv
-import json
 import re
 import shutil
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import onnxruntime
 import pandas as pd
 import pytest
-from safetensors.torch import load_file
 
 import actune
 from actune.classifier.fitter import NO_NAMES, PROBE, VARIANTS
@@ -39,15 +37,14 @@ from helpers import (
 from samples import CLASSES, picture, write_photos
 
 MODEL, FEATURES = Path("results/images/model"), Path("data/features/images")
-TUNING = {"adapt.images.tune": {"epochs": 2, "rank": 2, "batch_size": 8}, "data.val_size": 0.25}
 
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
-    def make(labelled=21, minutes=None):
+    def make(labelled=21):
         write_photos(tmp_path, labelled=labelled)
         folder = folder_settings(tmp_path / "photos", [tmp_path / "labels.csv"] if labelled else [], None)
-        create_for_images(tmp_path / "work", folder, None, [str(save_transformer(tmp_path / "tiny"))], minutes)
+        create_for_images(tmp_path / "work", folder, None, [str(save_transformer(tmp_path / "tiny"))], None)
         monkeypatch.chdir(tmp_path / "work")
         edit_params(Path(), {"runtime.threads": 1})
         return tmp_path / "work"
@@ -67,7 +64,7 @@ def accuracy_on_fresh_photos(model):
     return (pd.read_csv("fresh.csv", dtype=str)["label"].str.lstrip("'") == CLASSES * 10).mean()
 
 
-def test_both_engines_run_it_with_two_backbones_two_tables_and_tuning(tmp_path):
+def test_both_engines_run_it_with_two_backbones_two_tables_and_a_student(tmp_path):
     write_photos(tmp_path, labelled=30)
     (tmp_path / "more.csv").write_text("path,label\n@32 $(x) <i>.jpg,007\n")
     save_transformer(tmp_path / "tiny")
@@ -81,11 +78,11 @@ def test_both_engines_run_it_with_two_backbones_two_tables_and_tuning(tmp_path):
     metrics = mlflow(root).get_run(before["adapt/images"]).data.metrics
     assert mlflow(root).get_run(before["features/images"]).data.metrics and any("no_act" in name for name in metrics)
 
-    edit_params(root, TUNING)
+    edit_params(root, {"adapt.images.student": {"name": "../test_resnet.safetensors", "size": 16, "epochs": 1}})
     printed = command(root, *SNAKEMAKE)
-    assert "0 passes" in printed and re.search(r"tune +\d+\.\d \(", printed)
+    assert "0 passes" in printed and re.search(r"student +\d+\.\d \(", printed)
     rows = pd.read_csv(root / "results/images/tables/results.csv")
-    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "tuned"} - {NO_NAMES}
+    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "student"} - {NO_NAMES}
     before = run_ids(root)
     command(root, *DVC)
     assert not recomputed(root, before)
@@ -206,39 +203,6 @@ def test_without_labels_acts_embedding_is_exported(workspace):
     workspace(labelled=0)
     assert len(pd.read_csv(build() / "label_next.csv")) and not actune.load(MODEL).classes
     assert onnxruntime.InferenceSession(MODEL / "model.onnx").get_outputs()[0].name == "features"
-
-
-def test_spare_minutes_go_to_tuning_which_is_dropped_unless_it_is_better(workspace):
-    root = workspace(labelled=30, minutes=5)
-    assert Workspace().params.adapt["images"].tune.epochs == 30 and Workspace().params.data.val_size
-    edit_params(root, {"adapt.images.tune.epochs": 2, "adapt.images.backbones": [str(save_timm_file(root.parent))]})
-    chosen = build("select/images")
-    frozen, tuned = (Path("results/images", stage, "images/model.safetensors") for stage in ("adapt", "tune"))
-    assert json.loads((chosen / "contest.json").read_text())["winner"] == "adapt"  # which gets all of them right
-    assert (chosen / "model.safetensors").read_bytes() == frozen.read_bytes() != tuned.read_bytes()
-    before = run_ids(root)
-    shutil.copy(next(root.parent.glob("photos/@44 *")), root.parent / "photos/copy.jpg")
-    build("tune/images")
-    assert "tune/images" not in recomputed(root, before)
-
-
-def test_without_validation_images_nothing_is_tuned(workspace):
-    edit_params(workspace(), {"adapt.images.tune": {"epochs": 1}})
-    assert "Use ACT and UBGEAN on frozen backbones" in (build() / "report.html").read_text()
-    assert "no validation images" in Path("logs/images/tune/images.log").read_text()
-
-
-@pytest.mark.slow
-def test_two_processes_tune_as_one_does(workspace):
-    root, weights = workspace(labelled=30), []
-    for processes in (1, 2):
-        edit_params(root, TUNING | {"adapt.images.tune.processes": processes, "adapt.images.tune.optimizer": "sgd"})
-        edit_params(root, {"adapt.images.tune.lr": 1e-2, "adapt.images.features.precision": "float32"})
-        command(root, "actune", "run", "tune/images", "--force")
-        weights.append(load_file("results/images/tune/images/backbones.0.safetensors"))
-    start = load_file(build("adapt/images") / "backbones.0.safetensors")
-    moved, apart = (sum((weights[0][n] - other[n]).square().sum() for n in start) for other in (start, weights[1]))
-    assert apart < 1e-4 * moved
 
 
 def test_a_public_dataset_learns_from_another_and_gets_rows_for_few_labels(configure, tmp_path):

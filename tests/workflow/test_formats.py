@@ -19,7 +19,6 @@ from actune.data.views.cache import open_cache
 from actune.errors import ActuneError
 from actune.serving.outputs import write_outputs
 from actune.workflow.results.comparing import differences
-from actune.workflow.results.hashing import hash_file
 from actune.workflow.results.workspace import Workspace
 
 from helpers import DVC, PRETRAIN, REPOSITORY, SNAKEMAKE, Fork, build, command, edit_params, recomputed, run_ids, stale
@@ -48,7 +47,7 @@ def stored(request, tmp_path, monkeypatch):
 def test_a_stored_workspace_gives_its_tables_without_recomputing(stored):
     before, version = run_ids(stored), json.loads((MODEL / "model.json").read_text())["format"]
     assert set(pd.read_csv(build() / "results.csv")["protocol"]) >= {"linear", "finetune", "select"}
-    fitted = {job for job in before if job.partition("/")[0] in ("features", "adapt", "tune", "select", "export")}
+    fitted = {job for job in before if job.partition("/")[0] in ("features", "adapt", "select", "export")}
     assert recomputed(stored, before) == {"tables"} | (corrected(before) if version < 5 else fitted)
 
 
@@ -116,37 +115,16 @@ def test_a_releases_model_predicts_as_before_and_nothing_is_trained_or_encoded_a
     assert recomputed(root, before) == (set() if name == "smoke" else corrected(before) | unneeded)
 
 
-@pytest.mark.parametrize("relabelled", [False, True])
-def test_release_2s_tuned_backbone_is_kept_unless_its_labels_have_changed(tmp_path, relabelled):
+def test_release_2s_tuned_model_still_loads_and_stays_on_disk(tmp_path):
     """The fixture is release 2's `adapted`, which that release ran again with tuning."""
     shutil.unpack_archive(FIXTURES / "release-2.tar.xz", tmp_path, filter="data")
     shutil.rmtree(tmp_path / "adapted")
     fork = Fork(root := unpack("tuned-2.tar.xz", "adapted", tmp_path), installed=True)
     before = actune.load(root / "results/images/tune/images").backbone.state_dict()
-    if relabelled:
-        (root / "data/labels/images.csv").unlink()
-    printed = fork.run("run", "tune/images")
+    printed = fork.run("run", "tables") + fork.run("status")
+    assert "; 0 passes" in printed and "tune has no effect" in printed and "results/images/tune/images" in printed
     after = actune.load(root / "results/images/tune/images").backbone.state_dict()
-    assert "; 0 passes" in printed and ("epoch 1/2" in printed) == relabelled
-    assert all(before[name].equal(after[name]) for name in before) != relabelled
-
-
-def test_a_finetuned_winner_that_release_2_refitted_is_kept(tmp_path, monkeypatch):
-    """The fixture's winner is a probe, so a fine-tuned network takes its place."""
-    monkeypatch.chdir(unpack("release-2.tar.xz", "own", tmp_path))
-    [chosen], [tuned] = (Path("results").glob(f"*/{job}") for job in ("select/images", "finetune/*-empirical-s0"))
-    for name in ("model.json", "model.safetensors"):
-        shutil.copy(tuned / name, chosen)
-    (chosen / "contest.json").write_text((chosen / "contest.json").read_text().replace("act/probe", "act/ubgean"))
-    manifest = json.loads((chosen / "manifest.json").read_text())
-    manifest["outputs"] = {name: hash_file(chosen / name) for name in manifest["outputs"]}
-    (chosen / "manifest.json").write_text(json.dumps(manifest))
-
-    monkeypatch.setattr("actune.workflow.results.sources.IS_CHECKOUT", False)
-    monkeypatch.setattr("actune.workflow.stages.select.choose", lambda candidates, _: candidates[-1])
-    monkeypatch.setattr("actune.workflow.stages.select.finetune", None)
-    kept, before = (actune.load(folder).backbone.state_dict() for folder in (build("select/images"), tuned))
-    assert all(kept[name].equal(before[name]) for name in before)
+    assert all(before[name].equal(after[name]) for name in before)
 
 
 def test_a_public_dataset_that_release_2_prepared_has_a_catalogue(tmp_path):

@@ -36,11 +36,6 @@ def small_contest(tmp_path, monkeypatch):
     return configure
 
 
-@pytest.fixture
-def finetuned_wins(monkeypatch):
-    monkeypatch.setattr("actune.workflow.stages.select.choose", lambda candidates, _: candidates[-1])
-
-
 def test_labels_fed_back_do_not_repeat_pretraining(small_contest, tmp_path, caplog):
     small_contest(Path("labels.csv"))
     Path("photos/bad.jpg").touch()
@@ -68,11 +63,13 @@ def test_labels_fed_back_do_not_repeat_pretraining(small_contest, tmp_path, capl
     assert not {job.split("/")[0] for job in recomputed(tmp_path, before)} & {"pretrain", "finetune", "select"}
 
 
-def test_a_finetuned_winner_loads_into_torchvision_and_timm(small_contest, finetuned_wins):
+def test_an_encoder_that_was_pretrained_here_is_a_student_that_torchvision_and_timm_load(small_contest):
     small_contest(Path("labels.csv"))
     resnet = {"architecture": "resnet18", "stem": "imagenet"}
     edit_params(Path(), {"methods": ["random"], "pretrain.encoder": resnet})
-    model, images = build("export/images"), torch.rand(3, 3, 32, 32)
+    student = {"name": "random", "size": 32, "epochs": 1, "batch_size": 450, "beta": 0}
+    edit_params(Path(), {"adapt.images": {"backbones": ["random"], "student": student}})
+    model, images = build("student/images"), torch.rand(3, 3, 32, 32)
     steps = json.loads((model / "model.json").read_text())["preprocessing"]
     for plain in (torchvision.models.resnet18(num_classes=3), timm.create_model("resnet18", num_classes=3)):
         plain.load_state_dict(load_file(model / "model.safetensors"))
@@ -80,24 +77,11 @@ def test_a_finetuned_winner_loads_into_torchvision_and_timm(small_contest, finet
         torch.testing.assert_close(logits, actune.load(model)(images), atol=1e-3, rtol=1e-3)
 
 
-def test_a_finetuned_winner_is_refitted_on_all_labels(small_contest, finetuned_wins, monkeypatch):
-    small_contest(Path("labels.csv"))
-    edit_params(Path(), {"methods": ["act"]})
-    monkeypatch.setattr("actune.classifier.fit.fit_scale", lambda *_: 1.0)
-    weights = {}
-    for refit in ("never", "auto"):
-        edit_params(Path(), {"select.refit": refit})
-        weights[refit] = (build("select/images") / "model.safetensors").read_bytes()
-    assert weights["auto"] != weights["never"]
-    assert weights["never"] == Path("results/smoke/finetune/images-act-augmented-s0/model.safetensors").read_bytes()
-    assert "refitted on all 21 labels" in Path("results/smoke/select/images/contest.json").read_text()
-
-
 def test_with_enough_validation_images_no_candidate_is_clearly_ahead_of_the_winner(configure):
     configure({"data.val_size": 100, "finetune.objectives": ["empirical"], "select.datasets": ["fashion-mini"]})
     contest = json.loads((build("select/fashion-mini") / "contest.json").read_text())
     judged_by = {each["name"]: each["images"] for each in contest["candidates"]}
-    assert judged_by["act/empirical"] == judged_by["random/empirical"] == 100
+    assert judged_by.keys() == {"act/frozen", "random/frozen"}
     assert judged_by["act/frozen"] == judged_by["random/frozen"] > 100  # cross-validated over the training images too
     winner, *others = contest["candidates"]
     assert winner["name"] == contest["winner"] and all(c["accuracy"][0] < winner["accuracy"][2] for c in others)
@@ -116,14 +100,14 @@ def test_without_labels_the_encoder_is_exported(small_contest):
         write_outputs(model, [Path("photos")], Path("out.csv"), classify=True)
 
 
-def test_release_1s_contest_is_planned_as_it_was_and_act_continues_from_public_weights(tmp_path, monkeypatch):
+def test_release_1s_contest_is_planned_and_act_continues_from_public_weights(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_photos(tmp_path)
     shutil.copy(REPOSITORY / "tests/fixtures/release-1-own-images.yaml", "params.yaml")
     edit_params(tmp_path, {"folders.images": {"images": "photos", "labels": "labels.csv"}, "data.image_size": 64})
     contest = Workspace().jobs["select/images"]
     assert contest.settings["controls"] == {"act": "random", "imagenet_act": "imagenet"}
-    assert len(contest.inputs) == 1 + 4 * 4 + 1
+    assert len(contest.inputs) == 1 + 4 + 1
 
     public = torchvision.models.resnet18().state_dict()
     save_file(public, "public.safetensors")

@@ -22,7 +22,7 @@ DVC_STAGES = YAML(typ="safe").load(REPOSITORY / "dvc.yaml")["stages"]
 @pytest.mark.parametrize("preset", ["act-paper", "ubgean-paper"])
 def test_both_engines_plan_the_same_jobs(tmp_path, monkeypatch, preset):
     create_workspace(tmp_path, preset_text(preset))
-    edit_params(tmp_path, {"select.datasets": ["cifar10"], "adapt.cifar10.tune": {"epochs": 1}})
+    edit_params(tmp_path, {"select.datasets": ["cifar10"], "adapt.cifar10.student": {"epochs": 1}})
     edit_params(tmp_path, {"sweeps.heads": {"adapt.cifar10.head.beta": [0.5, 1.0]}})
     monkeypatch.chdir(tmp_path)
     jobs = Workspace().jobs
@@ -85,7 +85,7 @@ CHANGES = [
 
 def test_dvc_watches_every_key_that_shapes_a_job(configure):
     start = {"datasets": ["fashion-mini", "cifar10", "own"], "folders.own.images": "photos", "seeds": [0, 1]}
-    start |= {"select.datasets": ["fashion-mini"], "adapt.fashion-mini.tune": {"epochs": 1}}
+    start |= {"select.datasets": ["fashion-mini"], "adapt.fashion-mini.student": {"epochs": 1}}
     start |= {"sweeps.draws": {"evaluate.draws": [4, 5]}, "theory.bias": {}}
 
     def shapes(changes):

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from actune.data.catalogue import open_catalogue
-from actune.data.imageset import join, open_images, open_splits
+from actune.data.imageset import open_images, open_splits
 from actune.data.settings import FolderSettings, ViewSettings
 from actune.data.views.feeds import FreshViews
 from actune.data.whole_pictures import WholePictures
@@ -72,7 +72,6 @@ def test_a_public_dataset_keeps_its_files_and_has_the_same_squares(configure, se
     splits = open_splits(build("prepare/aircraft"))
     assert not list(folder.glob("*-images.npy")) and (splits["train"].images[np.arange(12)] == squares).all()
     assert splits["train"].images.decode(0).size == (60, 48) and (open_catalogue(folder).keys == keys).all()
-    assert (join([splits["val"], splits["train"]]).images[np.arange(12, 24)] == squares).all()
 
 
 def test_the_first_stored_pack_opens(tmp_path):

@@ -1,6 +1,7 @@
 """The pipeline's classifier on frozen backbones, by scikit-learn's conventions."""
 
 import inspect
+import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -9,15 +10,18 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from actune.api.images import catalogue_of
 from actune.api.parameters import check_name, nested, signature_of, with_nested
 from actune.api.saving import save_model
+from actune.api.teaching import lessons_for
+from actune.classifier.distil import distil, new_student
 from actune.classifier.explain import explain
 from actune.classifier.fit import fit
-from actune.classifier.settings import OnBackbones
+from actune.classifier.settings import OnBackbones, StudentSettings
+from actune.classifier.student import Student
 from actune.classifier.trial import encode_with_chosen
 from actune.data.class_names import plain_spelling
 from actune.data.decode import to_own_size
@@ -29,6 +33,7 @@ from actune.data.settings import Bands, Interval, NamedClasses, Side
 from actune.data.several import why_not_one_of_several
 from actune.devices import choose_device
 from actune.errors import ActuneError
+from actune.models.backbones.fetching import fetch_backbone
 from actune.models.decisions import decide
 from actune.models.description import read_description
 from actune.models.head import Strangeness
@@ -157,7 +162,9 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
         """A number for each image that is higher the stranger it is. Above 1, it counts as novel or unusual."""
         check_is_fitted(self)
         if self._model.novelty is None:
-            raise ActuneError("This model does not measure novelty. A classifier on backbones does.")
+            raise ActuneError(
+                "This model does not measure novelty. A classifier on backbones does, and so does a student."
+            )
         return self._apply(X).novelty[:, 0]
 
     @_with_keywords_for_images
@@ -196,6 +203,30 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_out
             for row, answer in zip(rows, predicted, strict=True)
         ]
         return float(np.average(correct, weights=None if sample_weight is None else np.asarray(sample_weight)[rows]))
+
+    @_with_keywords_for_images
+    def distil(self, X: Any, y: Any = None, groups: Any = None, student: Any = None, **settings: Any) -> "Classifier":
+        """A new, small classifier that has learnt from this one's guesses for the images, and from any labels.
+
+        `student` is a timm network's name or path, and the settings are those of `student` in params.yaml. Give it the
+        images that `fit` got, or more like them. A tenth of those without a label is kept back for its estimate.
+        """
+        check_is_fitted(self)
+        if not len(self.classes_) or isinstance(self._model.novelty, Strangeness):
+            raise ActuneError("Only a model that tells classes apart can teach a student, and this one does not.")
+        named = {} if student is None else {"name": _as_name(student)}
+        chosen, own = validate(StudentSettings, as_in_yaml(settings | named)), self._checked()
+        images = as_sequence(X)
+        families = None if groups is None else to_numbers(groups, len(images), "groups")[0]
+        catalogue, teacher = lessons_for(self._placed(), json.loads(self._files["model.json"]), images, y, families)
+        network = new_student(chosen, chosen.network.path or fetch_backbone(chosen.name).file)
+        distil(network.place(self._model.device), catalogue, teacher, chosen, own.features.augmentation)
+        small, made = clone(self), Student(network, catalogue, teacher)
+        with tempfile.TemporaryDirectory() as folder:
+            made.save(Path(folder), own.head.false_alarms, made.estimate)
+            small._adopt(Path(folder))
+        small.classes_ = self.classes_
+        return small
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """As the pipeline exports it: safetensors, ONNX and an MLflow model."""

@@ -10,6 +10,7 @@ import torch
 
 from actune.errors import ActuneError
 from actune.models import labelled
+from actune.models.store import NOVELTY
 from actune.serving import environment
 
 
@@ -47,6 +48,7 @@ def _earlier_model(folder: Path) -> tuple[str, ...]:
     if not keys >= {"format", "classes", "preprocessing"} or keys.isdisjoint({"encoder", "backbones"}):
         return ()
     own = ("model.json", "model.safetensors", *[labelled.FILE] * _lists_labelled_images(folder))
+    own += (NOVELTY,) * ({"encoder", "novelty"} <= keys)
     export = (folder / "MLmodel").read_text(errors="replace") if (folder / "MLmodel").is_file() else ""
     if "loader_module: actune" not in export:
         return own

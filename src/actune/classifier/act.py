@@ -56,6 +56,7 @@ OF_LOOKS = [
     Branch("all", (), prior=2, ridge=30, keeps_variance=True, is_wide=True, way="detail"),
     Branch("all", (), prior=0.5, ridge=1, keeps_variance=True, is_wide=True, way="shape"),
 ]
+AVERAGE_ALONE = 0.75  # the share from which a model counts as relying on it
 PRINCIPAL_COMPONENTS, ITERATIONS = 512, 2
 KEPT_DIRECTIONS = (16, 32, 64, 128, 256)
 DIM = max(KEPT_DIRECTIONS)
@@ -137,6 +138,17 @@ def shares_of_ways(branches: list[Branch], lengths: Tensor) -> dict[str, float]:
     for branch, length in zip(branches, lengths.tolist(), strict=True):
         shares[branch.way] += length**2
     return dict(shares)
+
+
+def safe_changes(branches: list[Branch], lengths: Tensor) -> list[str]:
+    """Names what a view may change, by the weight that the labels gave the branches which saw such views."""
+    shares = list(zip(branches, lengths.square().tolist(), strict=True))
+    of_average = [(branch.kinds, share) for branch, share in shares if branch.way == AVERAGE]
+    if sum(share for _, share in of_average) < AVERAGE_ALONE:  # a crop may cut a defect off, and a flip ruins a layout
+        return ["colours"] * any(branch.way == "outlines" and share > 1 - AVERAGE_ALONE for branch, share in shares)
+    changes = {"colours": lambda kind: kind.recolours, "turns": lambda kind: kind.turns}
+    trusted = {name: sum(share for kinds, share in of_average if any(map(has, kinds))) for name, has in changes.items()}
+    return ["crops", *(name for name, share in trusted.items() if share > 0.5)]
 
 
 def whitening(components: Components) -> dict[str, Tensor]:

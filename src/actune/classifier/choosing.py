@@ -14,7 +14,6 @@ BEYOND_DOUBT = ndtri(0.975)  # standard errors
 class Candidate(NamedTuple):
     name: str
     judged: HeldOutPredictions
-    is_trained: bool = False  # it is a network that learnt the labels, and not a classifier on frozen features
 
     def accuracy(self, rows: np.ndarray | None = None) -> float:
         """Gives the score in percent, on all of its images or on those rows."""
@@ -36,11 +35,8 @@ def lead(first: Candidate, second: Candidate, errors: float = BEYOND_DOUBT) -> i
 
 
 def choose(candidates: list[Candidate], default: Candidate | None = None) -> Candidate:
-    """Keeps the default, unless another is better beyond doubt. Otherwise one of many would win by luck.
-
-    Without one, the best on frozen features is the default, since the validation images also chose a network's epoch.
-    """
-    default = default or _best([each for each in candidates if not each.is_trained])
+    """Keeps the default, unless another is better beyond doubt. Otherwise one of many would win by luck."""
+    default = default or _best(candidates)
     return _best([each for each in candidates if lead(each, default) > 0] or [default])
 
 

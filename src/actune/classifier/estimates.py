@@ -1,5 +1,6 @@
 """How good a classifier is, from its predictions for images that it has not learnt from."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
@@ -18,7 +19,7 @@ from actune.classifier.precision import f1_credits, precision_credits
 from actune.models.decisions import decide
 
 FEWEST_IMAGES = 6
-Method = Literal["cross-validation", "test images", "test folder"]
+Method = Literal["cross-validation", "test images", "test folder", "held-out labels", "its teacher"]
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,26 @@ class HeldOutPredictions:
         if self.several:
             return PrecisionEstimate(*self.interval(), *self.f1_interval(), len(self.rows), self.method)
         return AccuracyEstimate(*self.interval(), len(self.rows), self.method)
+
+    def estimate_beside(self, other: "HeldOutPredictions", theirs: Estimate) -> Estimate:
+        """Moves the `other` model's estimate down by what this one loses against it on these images.
+
+        Their labels may be that model's own guesses, which favour it. So the upper end stays where it was.
+        """
+
+        def lowered(interval: Interval, change: float) -> Interval:
+            value = max(0, interval.value + min(0, change))
+            return Interval(
+                value, max(0, value - math.hypot(interval.value - interval.low, gain.value - gain.low)), interval.high
+            )
+
+        gain = self.gain_over(other)
+        score = lowered(Interval(theirs.score, theirs.low, theirs.high), gain.value)
+        if not isinstance(theirs, PrecisionEstimate):
+            return AccuracyEstimate(*score, theirs.images, "its teacher")
+        change = self.f1_interval().value - other.f1_interval().value
+        f1 = lowered(Interval(theirs.macro_f1, theirs.f1_low, theirs.f1_high), change)
+        return PrecisionEstimate(*score, *f1, theirs.images, "its teacher")
 
     def interval(self) -> Interval:
         return balanced_interval(*self.credits, self._widening())

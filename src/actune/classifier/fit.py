@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 import torch
 
-from actune.classifier.act import shares_of_ways
-from actune.classifier.calibration import Calibration, fit_scale
+from actune.classifier.act import safe_changes, shares_of_ways
+from actune.classifier.calibration import Calibration
 from actune.classifier.cases import Case
 from actune.classifier.detector import detector_head, fit_detector, usual_rows
 from actune.classifier.estimates import HeldOutPredictions, Method
-from actune.classifier.findings import Alarms, Findings, Validated
+from actune.classifier.findings import Alarms, Findings
 from actune.classifier.fitter import DEFAULT, PROBE, Fitter, Unlabelled
 from actune.classifier.mapping import map_images
 from actune.classifier.novelty import fit_novelty
@@ -31,17 +31,14 @@ from actune.data.splits import per_class_sample
 from actune.models.backbones.stored import StoredBackbone
 from actune.models.description import note_estimate
 from actune.models.head import Head
-from actune.models.labelled import Labelled
+from actune.models.labelled import MOST_KEPT, Labelled
 from actune.models.looks.detail import Detector
 from actune.models.looks.stored import StoredLook
 from actune.models.store import save_fitted
 from actune.papers.evaluation.rows import Row
 
-# A `challenger` is chosen among others, so only test images can judge it. A `tuned` one's backbone has also learnt the
-# training labels, so only the validation images can calibrate it and speak for it.
-Role = Literal["default", "challenger", "tuned"]
+Role = Literal["default", "challenger"]  # the second is chosen among others, so only test images can judge it
 SUGGESTED = 100
-MOST_KEPT = 1000  # labelled images, as neighbours
 
 
 def fit(
@@ -73,7 +70,7 @@ def fit(
     fitter = Fitter(target, settings.head, device, source, kept, tower)
     # Test images that actune held out go back to the user's model. A test set that came as one stays one.
     refits = refit == "always" or (refit == "auto" and not catalogue.about.own_test)
-    return Fit(catalogue, fitter, role, is_tested, is_tested and refits)
+    return Fit(catalogue, fitter, is_tested, is_tested and refits)
 
 
 class Fit:
@@ -83,18 +80,17 @@ class Fit:
         self,
         catalogue: Catalogue,
         fitter: Fitter,
-        role: Role = "default",
         is_tested: bool = False,
         refits: bool = False,
         repeats: int | None = None,
     ) -> None:
-        self.catalogue, self.fitter, self.role, self.is_tested, self.refits = catalogue, fitter, role, is_tested, refits
+        self.catalogue, self.fitter, self.is_tested, self.refits = catalogue, fitter, is_tested, refits
         self.learnt = catalogue.only(fitter.target.rows)
         self.validation, self.suggester = Validation(fitter, self.learnt, repeats), Suggester(fitter, catalogue)
 
     def relabelled(self, catalogue: Catalogue, repeats: int | None = None) -> "Fit":
         """Fits the same images with other labels, which keeps all that needs none."""
-        return Fit(catalogue, self.fitter, self.role, self.is_tested, self.refits, repeats)
+        return Fit(catalogue, self.fitter, self.is_tested, self.refits, repeats)
 
     @cached_property
     def head(self) -> Head:
@@ -106,6 +102,10 @@ class Fit:
         head = self.fitter.fit(self._final, self.calibration)
         head.novelty = fit_novelty(self.fitter, self._final, self.validation.groups)
         return head
+
+    @property
+    def safe_changes(self) -> list[str]:
+        return safe_changes(self.fitter.learner.kinds, self.head.branches.lengths)
 
     @property
     def _final(self) -> Catalogue:
@@ -142,7 +142,8 @@ class Fit:
             self.fitter.target.features.stores,
         )
         backbones = [StoredBackbone.open(store.folder) for store in stores if not store.ways]
-        looks, stated = [StoredLook.open(store.folder) for store in stores if store.ways], {}
+        looks, stated = [StoredLook.open(store.folder) for store in stores if store.ways], dict[str, object]()
+        stated |= {"safe_changes": self.safe_changes} if about.classes else {}
         with tempfile.TemporaryDirectory(dir=folder) as draft:
             if about.usual:
                 detector, alarms = self._detector
@@ -153,19 +154,14 @@ class Fit:
         if self.labelled:
             self.labelled.save(folder)
 
-    @cached_property
+    @property
     def calibration(self) -> Calibration:
-        return self.calibrated_on_val(self._val_logits) if self.role == "tuned" else self.validation.calibration
-
-    def calibrated_on_val(self, logits: np.ndarray) -> Calibration:
-        """Takes a trained network's logits for the fair validation images."""
-        scale = fit_scale(logits[None], self.catalogue.labels[self.fair_val])
-        return Calibration(scale, self.fitter.log_shares(self.learnt))
+        return self.validation.calibration
 
     @cached_property
     def judged(self) -> HeldOutPredictions:
         """Predicts the images that the estimate rests on."""
-        if self.role == "tuned" or len(self.fair_test):
+        if len(self.fair_test):
             logits = self.fitter.logits(self.learnt, self.fair_test)
             return self.held_out(self.fair_test, logits, self.calibration, "test")
         return self.validation.judged()
@@ -173,8 +169,6 @@ class Fit:
     @cached_property
     def compared(self) -> HeldOutPredictions:
         """Predicts the images by which it is chosen among other models."""
-        if self.role == "tuned":
-            return self._on_val
         if len(self.learnt.only(self.catalogue.rows("test")).labelled):  # which its rivals may not learn from
             return Validation(self.fitter, self.catalogue.only(self.catalogue.rows("train", "val"))).judged()
         return self.validation.judged()
@@ -189,7 +183,7 @@ class Fit:
             image_map,
             self.judged,
             self.compared,
-            Validated() if self.role == "tuned" else self.validation.examine(),
+            self.validation.examine(),
             picked=int(self.catalogue.picked[self.learnt.labelled].sum()),
             test_twins=int(self._has_twin.sum()),
             refit_labels=len(self.catalogue.labelled) if self.refits else 0,
@@ -201,13 +195,10 @@ class Fit:
         """Scores it beside its controls, and on the test images also with so many `shots` of each class."""
         if not self.catalogue.classes:
             return
-        own = "tuned" if self.role == "tuned" else DEFAULT
         if len(self.fair_val):
-            yield from _scores(own, self._on_val, "val_")
+            yield from _scores(DEFAULT, self._on_val(), "val_")
         if len(self.fair_test):
-            yield from _scores(own, self.judged)
-        if self.role == "tuned":
-            return
+            yield from _scores(DEFAULT, self.judged)
         variants = [*self.fitter.variants, *[PROBE] * bool(len(self.learnt.labelled))]
         for name in variants if self.validation.judged().estimate() else []:
             if (judged := self.validation.judged(name)).estimate():
@@ -259,14 +250,10 @@ class Fit:
         groups = self._groups_with_test
         return (self.catalogue.splits == "test") & np.isin(groups, groups[self.learnt.labelled])
 
-    @cached_property
-    def _val_logits(self) -> np.ndarray:
-        train, val = self.catalogue.only(self.catalogue.rows("train")), self.catalogue.rows("val")
-        return self.fitter.logits(train, self.fair_val, unseen=val)
-
-    @cached_property
     def _on_val(self) -> HeldOutPredictions:
-        return self.held_out(self.fair_val, self._val_logits, self.calibration, "val")
+        train, val = self.catalogue.only(self.catalogue.rows("train")), self.catalogue.rows("val")
+        logits = self.fitter.logits(train, self.fair_val, unseen=val)
+        return self.held_out(self.fair_val, logits, self.calibration, "val")
 
 
 def _own_folder(home: Path, images: list[Unlabelled], recipe: str) -> Path:

@@ -1,15 +1,16 @@
 """Settings of a classifier on pretrained backbones. Free of torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from actune.data.settings import FeatureViews
+from actune.data.settings import FeatureViews, Side
 from actune.models.settings import BackboneSettings
-from actune.papers.training.settings import AtLeastTwo, TuneSettings
+from actune.papers.training.settings import AtLeastTwo, FitSettings, Optimizer, Schedule
 from actune.schema import Added, Count, Natural, NonNegative, Positive, Settings
 
 SHARD_IMAGES = 2000
+MANY_LABELS = 300  # from so many on, some are kept from a student, so that it can be compared with its teacher
 FROZEN = "frozen"  # stands for the objective of an encoder that enters a contest as a backbone
 
 
@@ -60,9 +61,31 @@ class OnBackbones(Settings):
     head: HeadSettings = HeadSettings()
 
 
+class StudentSettings(FitSettings):
+    """A small network that learns from the classifier."""
+
+    name: Annotated[str, Field(min_length=1)] = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # as that of a backbone
+    architecture: str | None = None  # timm's name for it, if `name` is a file of weights
+    size: Side = 128
+    epochs: Count = 12
+    batch_size: AtLeastTwo = 16
+    optimizer: Optimizer = "adamw"
+    lr: Positive = 5e-4
+    weight_decay: NonNegative = 1e-2
+    schedule: Schedule = "cosine"
+    warmup_steps: Natural = 50
+    beta: NonNegative = 1.0  # the weight of the consistency term. With 0, an image has one view and not two
+    seed: Annotated[Natural, Field(lt=2**63)] = 0
+
+    @property
+    def network(self) -> BackboneSettings:
+        return BackboneSettings(name=self.name, architecture=self.architecture, size=self.size, view_size=self.size)
+
+
 class AdaptSettings(OnBackbones):
     source: str | None = None  # the dataset whose features ACT learns from, for transfer
     # Further rows of the tables: labels per class, and how many draws of them.
     shots: list[Count] = Field(default_factory=list)
     draws: Count = 5
-    tune: TuneSettings | None = None
+    student: Annotated[StudentSettings | None, BeforeValidator(_named)] = None
+    tune: Any = None  # release 2's deeper tuning, which its params.yaml names even when it is off. It has no effect

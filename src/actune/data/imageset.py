@@ -118,15 +118,6 @@ def _reserve(descriptor: int, size: int) -> None:
         os.posix_fallocate(descriptor, 0, size)
 
 
-def join(sets: list[ImageSet]) -> ImageSet:
-    parts: list[Any] = [part.images for part in sets]
-    labels = np.concatenate([part.labels for part in sets])
-    if isinstance(parts[0], WholePictures):
-        return ImageSet(WholePictures.joined(parts), labels, sets[0].classes)
-    images = temporary_array((len(labels), *parts[0].shape[1:]), np.uint8)
-    return ImageSet(np.concatenate(parts, out=images), labels, sets[0].classes)
-
-
 def describe(dataset: Path, classes: list[str], decoding: Decoding | None = None, **whole_pictures: int) -> None:
     """`whole_pictures` has their `side` and `banner`, if the dataset keeps them in place of arrays."""
     chosen = {name: value for name in ("window", "bands") if (value := getattr(decoding, name, None))}

@@ -35,11 +35,6 @@ class WholePictures:
 
         return cls(decode, range(len(places)), side)
 
-    @classmethod
-    def joined(cls, parts: Sequence["WholePictures"]) -> "WholePictures":
-        homes = [(part, row) for part in parts for row in part.rows]
-        return cls(lambda place: homes[place][0].decode(homes[place][1]), range(len(homes)), parts[0].side)
-
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self), self.side, self.side, 3

@@ -16,3 +16,6 @@ def code_of_release_1(stage: str, method: str | None) -> dict[str, str] | None:
     """Gives the hashes of the code that such a job trained with, which are part of its checkpoint's folder name."""
     hashes = json.loads(Path(__file__).with_name("release_1_code.json").read_text())
     return hashes["stages"][stage] | hashes["methods"].get(method, {}) if stage in hashes["stages"] else None
+
+
+RETIRED_STAGE = "tune"  # of release 2. Its models still load, and count as results that are no longer planned

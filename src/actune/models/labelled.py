@@ -13,7 +13,7 @@ import numpy as np
 from actune.errors import check_format
 
 FORMAT, FILE = 1, "labelled.npz"
-NEIGHBOURS = 3
+NEIGHBOURS, MOST_KEPT = 3, 1000
 
 
 class Neighbour(NamedTuple):
@@ -44,6 +44,7 @@ class Labelled:
 
     def nearest(self, features: np.ndarray, count: int = NEIGHBOURS, but: str | int | None = None) -> list[Neighbour]:
         """Takes one image's features. `but` is that image, if it may be among these."""
-        similarities = self.embeddings.astype(np.float32) @ features[self.columns]
+        similarities = self.embeddings.astype(np.float32) @ (own := features[self.columns])
+        similarities /= max(1e-12, float(np.linalg.norm(own)))
         places = [place for place in np.argsort(-similarities, kind="stable")[: count + 1] if self.images[place] != but]
         return [Neighbour(self.images[at], self.labels[at], float(similarities[at])) for at in places[:count]]

@@ -100,10 +100,10 @@ class Model(nn.Module):
 
     def features_and_novelty(self, images: Tensor) -> Tensor:
         """Adds a column for the novelty, if the model measures it."""
-        if self.branches is None or self.novelty is None:
+        if self.novelty is None:
             return self.features(images)
         encoded = self.encode(images)
-        return torch.cat([self.branches(encoded), self.novelty(encoded)], 1)
+        return torch.cat([self.branches(encoded) if self.branches else encoded, self.novelty(encoded)], 1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc(self.features(images))

@@ -32,17 +32,26 @@ from actune.models.model import Model, make_head, new_encoder
 from actune.models.settings import EncoderSettings
 from actune.schema import validate
 
+NOVELTY = "novelty.safetensors"
+
 
 def save_network(network: Model, folder: Path, decoding: Decoding | None = None) -> None:
     """Saves a model that was trained as one network, under the names that its own library loads."""
     weights = {_stored_name(network, name): value for name, value in network.state_dict().items()}
-    save_tensors(weights, folder / "model.safetensors")
+    save_tensors(
+        {name: value for name, value in weights.items() if not name.startswith("novelty.")},
+        folder / "model.safetensors",
+    )
     mean, std = (list(values) for values in network.backbone.preprocessing[:2])
     description = {
         "encoder": network.backbone.describe(),
         "classes": network.classes,
         "preprocessing": {"size": network.input_size, "resize": RESIZE, "mean": mean, "std": std},
+        **({} if network.thresholds is None else {"thresholds": network.thresholds.tolist()}),
     }
+    if network.novelty:  # apart, since that library would refuse tensors which it does not know
+        save_tensors(network.novelty.state_dict(), folder / NOVELTY)
+        description |= {"novelty": True, SHARED: {"novelty": sha256_of(folder / NOVELTY)}}
     write_description(description, folder, decoding or network.decoding)
 
 
@@ -89,8 +98,10 @@ def copy_model(folder: Path, out: Path) -> None:
 
 
 def save_in_one_file(folder: Path, out: Path) -> None:
-    """Copies a model so that model.safetensors holds all its weights."""
+    """Copies a model so that model.safetensors holds all its weights. A single network's are there already."""
     description, weights = read_model(folder)
+    if "backbones" not in description:
+        return copy_model(folder, out)
     save_tensors(weights, out / "model.safetensors")
     write_description({name: value for name, value in description.items() if name != SHARED}, out)
     _copy_labelled(folder, out)
@@ -153,6 +164,8 @@ def _build(description: dict[str, Any], weights: dict[str, Tensor]) -> Model:
     network = new_encoder(validate(EncoderSettings, description["encoder"], "encoder"), size)
     if description["classes"]:
         network.add_classifier(description["classes"])
+    network.novelty = Novelty(**under("novelty.", weights)) if description.get("novelty") else None
+    network.thresholds = np.array(description["thresholds"]) if description.get("thresholds") else None
     own_names = {_stored_name(network, name): name for name in network.state_dict()}
     network.load_state_dict({own_names.get(name, name): value for name, value in weights.items()})
     return network

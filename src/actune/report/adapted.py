@@ -5,10 +5,9 @@ import pandas as pd
 from actune.report.statistics import estimate
 from actune.report.table import Cell, Table
 
-STAGES = ("adapt", "tune")  # which stand in the `method` column of their rows
+STAGES = ("adapt", "student")  # which stand in the `method` column of their rows
 SCORES = {"balanced_top1": "balanced accuracy", "mean_average_precision": "mean average precision"}
 TITLES = {
-    "tuned": "ACT and UBGEAN, after deeper tuning",
     "act_ubgean": "ACT and UBGEAN",
     "no_consistency": "without UBGEAN's consistency term",
     "no_act": "without ACT",

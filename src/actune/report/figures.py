@@ -35,7 +35,7 @@ def finish(figure: Figure, name: str, title: str, with_pdf: bool = False) -> Pic
 
 def make_figures(rows: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
     """Draws the training curves and the few-shot scores. `curves` has the columns of a result row, and `epoch`."""
-    loss = curves[curves["metric"] == "loss"]
+    loss = curves[(curves["metric"] == "loss") & curves["seed"].notna()]  # a student's is only in MLflow
     few = rows[(rows["metric"] == "top1") & (rows["protocol"] != "finetune") & rows["shots"].notna()]
     knn, accuracy = (
         curves[curves["metric"].isin(["val_knn_top1", "train_knn_top1"])],

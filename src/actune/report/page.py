@@ -52,7 +52,7 @@ class Report:
     def summary(self, folder: Path) -> str:
         further = [table.plain() for table in self.tables if table.name.startswith(("sweep_", "theory_"))]
         if self.review:
-            contest = [table.plain() for table in self.review.tables if table.name == "contest"]
+            contest = [table.plain() for table in self.review.tables if table.name in ("contest", "student")]
             headlines = [*contest, *further, "\n".join([self.review.verdict, *self.review.details])]
         else:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]

@@ -1,26 +1,30 @@
 """The part of the report about the winner: the comparison, its errors, and the map."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from pydantic import TypeAdapter
 from sklearn.metrics import confusion_matrix
 
 from actune.classifier.calibration import leaving_to_a_person
-from actune.classifier.estimates import HeldOutPredictions
+from actune.classifier.estimates import Estimate, HeldOutPredictions
 from actune.classifier.findings import Findings
 from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
 from actune.data.several import NO_CLASS
 from actune.models.decisions import confidence, decide
+from actune.models.description import read_description
 from actune.report import findings
 from actune.report.figures import Picture, finish
 from actune.report.reasons import EXPLAINED, Reasons
 from actune.report.sections import Section, thumbnails
 from actune.report.table import Cell, Table
+from actune.report.verdict import BASES
 
 MISTAKES_SHOWN = 24
 PROBLEMS_SHOWN = 200
@@ -76,12 +80,32 @@ def _comparison(contest: dict[str, Any], score: str) -> Table:
         for candidate in contest["candidates"]
     ]
     caption = (
-        "No test image was used to choose. Classifiers on frozen features are cross-validated, and trained networks "
-        "are judged on the validation images. Standing is by McNemar's test against the winner on the images of both, "
-        "at 5%, with every class counting alike. Only a model that is better beyond doubt replaces the default."
+        "No test image was used to choose. Classifiers on frozen features are cross-validated, and a student "
+        "is judged on labels that it has not learnt. Standing is by McNemar's test against the winner on the "
+        "images of both, at 5%, with every class counting alike. Only a model that is better beyond doubt replaces the "
+        "default."
     )
     header = ["candidate", f"{score}, % (95% interval)", "images", "standing"]
     return Table("contest", "The candidates", caption, header, rows)
+
+
+def teacher_and_student(models: dict[str, tuple[Path, float]]) -> Table:
+    """Takes each one's folder, and its seconds for an image as ONNX if it was exported."""
+    rows = []
+    for name, (folder, seconds) in models.items():
+        score = "too few labels to tell"
+        if estimate := TypeAdapter(Estimate | None).validate_python(read_description(folder).get("estimate")):
+            basis = BASES[estimate.method].format(estimate.images)
+            score = f"{estimate.score:.1f} ({estimate.low:.0f} to {estimate.high:.0f}), {basis}"
+        files = [folder / "model.onnx"] if seconds else folder.glob("*.safetensors")
+        size = f"{sum(file.stat().st_size for file in files) / 1e6:,.1f}"
+        size += "".join(f"; {file.stat().st_size / 1e6:,.1f} as int8" for file in folder.glob("*.int8.onnx"))
+        rows.append([Cell(name), Cell(score), Cell(size), Cell(f"{1000 * seconds:,.1f}" if seconds else "–")])
+    caption = (
+        "The student has learnt from the labels, and from the teacher's guesses for the other images. The times are "
+        "of ONNX on this machine's CPU."
+    )
+    return Table("student", "Teacher and student", caption, ["model", "score, %", "MB", "ms an image"], rows, 2)
 
 
 def _per_class(judged: HeldOutPredictions, classes: list[str]) -> Table:

@@ -11,7 +11,7 @@ from actune.report.pivot import pivot
 from actune.report.table import Table
 from actune.report.tables import headline_scores
 
-CLASSIFIERS = ("act_ubgean", "tuned")  # on pretrained backbones; the others there are their controls
+CLASSIFIER = "act_ubgean"  # on pretrained backbones; the others there are its controls
 ON_TEST = (
     "it has no validation scores, so it shows test scores, of which the best is too high by luck. Set data.val_size."
 )
@@ -24,7 +24,7 @@ def as_text(value: Any) -> str:
 def show_sweep(name: str, rows: pd.DataFrame, keys: list[str]) -> tuple[Table, Picture, str | None] | None:
     """Gives a table, a figure and perhaps a warning. `rows` are result rows, with a text column for each of `keys`."""
     on_backbones = rows["method"].isin(STAGES) & rows["seed"].isna()
-    adapted = rows[on_backbones & rows["protocol"].isin(CLASSIFIERS)]
+    adapted = rows[on_backbones & (rows["protocol"] == CLASSIFIER)]
     adapted = adapted.assign(seed=0, objective=adapted["protocol"].map(TITLES))
     adapted = adapted.replace({"metric": {"cv_mean_average_precision": "cv_balanced_top1"}})
     to_choose_by = [headline_scores(rows[~on_backbones], "val_top1"), headline_scores(adapted, "cv_balanced_top1")]

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from actune.classifier.choosing import Candidate, choose, lead
+from actune.classifier.choosing import Candidate, lead
 from actune.classifier.estimates import HeldOutPredictions, PrecisionEstimate
 from actune.classifier.findings import Alarms, Findings
-from actune.classifier.settings import FROZEN
 
 FORMAT = 1
 UNEVEN = 1.5  # the largest class against the smallest
@@ -17,6 +16,8 @@ BASES = {
     "cross-validation": "by cross-validation over {:,} labels",
     "test images": "on {:,} test images",
     "test folder": "on the {:,} images of the test folder",
+    "held-out labels": "on {:,} labels that were kept from its training",
+    "its teacher": "by its teacher's score on {:,} labels, less what their disagreements cost",
 }
 BY_NAMES_ALONE = (
     "it has learnt from the classes' names and your images alone. There is no estimate of how good it is until you "
@@ -29,7 +30,10 @@ WAYS = {
     "detail": "its least usual patches",
     "shape": "its proportions and size",
 }
-ON_BACKBONES = {"adapt": "ACT and UBGEAN on frozen backbones", "tune": "ACT and UBGEAN on the tuned backbone"}
+ON_BACKBONES = {
+    "adapt": "ACT and UBGEAN on frozen backbones",
+    "student": "the student, which is better than its teacher",
+}
 
 
 def describe(
@@ -100,10 +104,7 @@ def _stored(verdict: str, details: list[str], winner: str, candidates: list[dict
 
 
 def _title(name: str) -> str:
-    method, _, objective = name.partition("/")
-    if objective == FROZEN:
-        return f"ACT and UBGEAN on the frozen '{method}' encoder"
-    return f"'{method}' fine-tuned with '{objective}'" if objective else ON_BACKBONES[method]
+    return ON_BACKBONES.get(name) or f"ACT and UBGEAN on the frozen '{name.partition('/')[0]}' encoder"
 
 
 def _score(judged: HeldOutPredictions) -> str:
@@ -163,8 +164,10 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
 
 
 def _against_controls(candidates: list[Candidate], controls: dict[str, str]) -> Iterator[str]:
+    by_method = {each.name.partition("/")[0]: each for each in candidates}
     for method, control in controls.items():
-        ours, theirs = (choose([c for c in candidates if c.name.startswith(f"{name}/")]) for name in (method, control))
+        if not ((ours := by_method.get(method)) and (theirs := by_method.get(control))):
+            continue
         word = {1: "helped", 0: "made no measurable difference", -1: "hurt"}[lead(ours, theirs)]
         yield (
             f"Pretraining on your images {word} in '{method}' against '{control}': "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from actune.migrations.workspaces import RETIRED_STAGE
 from actune.workflow import engines
 from actune.workflow.estimating.endless import refuse_endless
 from actune.workflow.execution.callers import dvc_runs_everything, in_engines_run
@@ -64,8 +65,10 @@ def _with_sizes(folders: list[Path]) -> Iterator[str]:
 
 def run_command(name: str, force: bool, cores: int | None, summary: bool, shard: str | None) -> None:
     workspace = Workspace()
-    if name in workspace.only_in_dvc and in_engines_run("evaluate"):
+    if in_engines_run(stage := name.partition("/")[0]) and name in workspace.only_in_dvc:
         return engines.finish_for_dvc(workspace, workspace.only_in_dvc[name])
+    if in_engines_run(stage) and stage == RETIRED_STAGE:  # which release 2's dvc.yaml calls until it is upgraded
+        return Path("results", workspace.params.name, name).mkdir(parents=True, exist_ok=True)
     if in_engines_run(workspace.job(name).stage):
         workspace.keep_listings(but=name)
     engines.prepare_for_dvc(workspace)

@@ -20,6 +20,7 @@ import psutil
 
 from actune.atomic import write_text
 from actune.errors import ActuneError
+from actune.migrations.workspaces import RETIRED_STAGE
 from actune.workflow.estimating.endless import refuse_endless
 from actune.workflow.estimating.sizes import count_images
 from actune.workflow.execution.callers import FORCED_JOBS, SNAKEMAKE_PID
@@ -215,9 +216,11 @@ def prepare_for_dvc(workspace: Workspace) -> None:
         if digest_file.relative_to(DIGESTS).as_posix() not in workspace.jobs | workspace.only_in_dvc:
             digest_file.unlink()
     # A folder that a stage depends on must exist, even if it has no jobs. Before `upgrade`, those are the results'.
-    name, idle = workspace.params.name, STAGES.keys() - {"export"} - {job.stage for job in workspace.jobs.values()}
+    name = workspace.params.name
+    idle = STAGES.keys() - {"export", "student"} - {job.stage for job in workspace.jobs.values()}
     folders = [Path(STAGES[stage].folder.format(name=name, cell="")) for stage in idle]
-    folders += [DIGESTS / stage for stage in STAGES if stage != "tables"] if _has_digests() else []
+    digests = [DIGESTS / stage for stage in STAGES if stage != "tables"]
+    folders = digests if _has_digests() else [*folders, Path("results", name, RETIRED_STAGE)]
     for folder in [*folders, *(variants_folder(name, sweep) for sweep in workspace.params.sweeps or [""])]:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitkeep").exists():

@@ -20,6 +20,7 @@ class Kind(NamedTuple):
 
 UPRIGHT, TRUE_COLOURS, ALL_CHANGES = Kind(True, False), Kind(False, True), Kind(True, True)
 KINDS = (UPRIGHT, TRUE_COLOURS, ALL_CHANGES)
+CROPS_ALONE = Kind(False, False)  # which only a student may get
 # The views of a layout, of whatever kind, since a flip, a turn or a deep crop would destroy it.
 NUDGES = FeatureViews(crop_area=[0.75, 1.0], crop_ratio=[0.9, 1.11], jitter=0.0, flip=0.0, quarter_turns=False)
 
@@ -31,7 +32,7 @@ def render_kind(images: Tensor, names: np.ndarray, kind: Kind, recipe: FeatureVi
         changes |= {"jitter": 0, "greyscale": 0}
     if not kind.turns:
         changes |= {"flip": 0}
-    draws = uniform_draws(seed, KINDS.index(kind), names, 2)
+    draws = uniform_draws(seed, (*KINDS, CROPS_ALONE).index(kind), names, 2)
     views = render_drawn(images, to_device(draws[:1], images.device), recipe.model_copy(update=changes))[0]
     if not (kind.turns and recipe.quarter_turns):
         return views

@@ -65,9 +65,6 @@ class Backbone(nn.Module):
     ) -> "Backbone":
         raise NotImplementedError
 
-    def recompute_activations(self) -> None:
-        raise ActuneError("tune.activation_checkpointing does not work with this backbone. Set it to false.")
-
     def normalised_state(self, state: Tensor) -> Tensor:
         """Gives a block's output in the form in which patches are compared."""
         return state

@@ -61,11 +61,6 @@ class HuggingFace(Backbone):
             files = sorted(Path(folder).glob("*.safetensors"))
             return {name: value.clone() for file in files for name, value in load_file(file).items()}
 
-    def recompute_activations(self) -> None:
-        if not self.network.supports_gradient_checkpointing:
-            super().recompute_activations()
-        self.network.gradient_checkpointing_enable({"use_reentrant": False})
-
     def depths(self, images: Tensor) -> list[list[Tensor]]:
         takes = inspect.signature(self.network.forward).parameters
         patches = (images.shape[-1] // self.preprocessing.stride) ** 2

@@ -74,9 +74,6 @@ class Timm(Backbone):
     def describe(self) -> dict[str, Any]:
         return self.description
 
-    def recompute_activations(self) -> None:
-        self.network.set_grad_checkpointing()
-
     def depths(self, images: Tensor) -> list[list[Tensor]]:
         network: Any = self.network
         if isinstance(self.network, PLAIN_TRANSFORMERS):

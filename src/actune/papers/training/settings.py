@@ -92,24 +92,6 @@ def _changed(recipe: ViewSettings, changes: dict[str, Any], key: str) -> ViewSet
     return validate(ViewSettings, recipe.model_dump() | changes, key)
 
 
-class TuneSettings(FitSettings):
-    """Sets how the first backbone's own weights are tuned."""
-
-    trains: Literal["last_blocks", "lora", "all"] = "lora"
-    blocks: Natural = 1  # the last ones, which train in full
-    rank: Count = 16  # LoRA's, in the blocks before those
-    full_size: bool = False  # train at the backbone's `size`, not its `view_size`
-    epochs: Count = 5
-    batch_size: AtLeastTwo = 32
-    optimizer: Optimizer = "adamw"
-    lr: Positive = 3e-5  # of the backbone's own weights; new ones learn faster
-    weight_decay: NonNegative = 1e-4
-    schedule: Schedule = "cosine"
-    warmup_steps: Natural = 20
-    act_weight: NonNegative = 1.0  # of ACT's loss, beside UBGEAN's
-    beta: NonNegative = 1.0
-
-
 class FinetuneViews(ViewSettings):
     """Follows SimSiam's recipe."""
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from actune.classifier.distil import SHORTEST_EPOCH
+from actune.classifier.teacher import MOST_GUESSED
 from actune.data.datasets.registry import DATASETS
 from actune.data.settings import FolderSettings
 from actune.data.views.kinds import KINDS
@@ -25,7 +27,7 @@ from actune.workflow.planning.job import Job
 from actune.workflow.results.pinned_weights import fetch_pinned_backbone
 
 T = TypeVar("T")
-TUNING_COST = 8  # of an image in an epoch, in forward passes: two views, forwards and backwards
+TRAINING_COST = 5  # of a student's view, in frozen passes
 OF_NO_COST: dict[str, Any] = {"epochs": 1, "lr": 1e-3, "weight_decay": 0.0}
 OF_THE_PACE = {"optimizer", "precision", "activation_checkpointing", "whiten_first_layer"}
 
@@ -220,15 +222,12 @@ class Costs:
         stored = 2 * width * (sizes.images + len(KINDS) * viewed)
         return Cost(seconds, weights + stored, weights + stored)
 
-    def _tune(self, job: Job, sizes: Sizes, tune: Any, features: Any, **_: Any) -> Cost | None:
-        source = self.jobs[job.inputs["features"].job]
-        if not (encoding := self.of(source)):
+    def _student(self, job: Job, sizes: Sizes, student: Any, **_: Any) -> Cost | None:
+        if any(role.startswith("backbone ") for role in job.inputs):
             return None
-        precision = "auto" if tune.precision == "bfloat16" else "float32"
-        clean, view, weights, _width = self._try(_backbone, source.backbones[0], precision)
-        images = tune.epochs * min(sizes.train, features.view_images)
-        seconds = TUNING_COST * images * (clean if tune.full_size else view) + encoding.seconds
-        return Cost(seconds, encoding.memory + trials.COPIES_OF_WEIGHTS * weights, weights, 2 * images)
+        per_image, _view, weights, _width = self._try(_backbone, student.network, "float32")
+        seen = student.epochs * student_views(student, sizes.train)
+        return Cost(TRAINING_COST * seen * per_image, trials.COPIES_OF_WEIGHTS * weights, 2 * weights, seen)
 
     def _theory(
         self, job: Job, sizes: Sizes, study: Any, pretrain: Any, views: Any, seeds: list[int], **_: Any
@@ -248,6 +247,11 @@ def _pretraining(method: str, settings: Any, views: Any, side: int, batch: int, 
     return _Phase(
         trials.pretraining(method, settings, views, side), settings, steps, _key(method, recipe, views, side), kind
     )
+
+
+def student_views(student: Any, images: int) -> int:
+    """Counts those of one epoch."""
+    return int(max(SHORTEST_EPOCH, min(MOST_GUESSED, images)) * (2 if student.beta else 1))
 
 
 def _plain(encoder: EncoderSettings) -> EncoderSettings:

@@ -12,7 +12,7 @@ from actune.data.settings import ViewSettings
 from actune.data.views.registry import AUGMENTATIONS
 from actune.errors import ActuneError, unknown
 from actune.models.backbones.registry import ARCHITECTURES
-from actune.models.settings import model_files
+from actune.models.settings import BackboneSettings, model_files
 from actune.papers.evaluation.registry import PROTOCOLS
 from actune.papers.losses.registry import METHODS
 from actune.papers.training.objectives.registry import OBJECTIVES
@@ -39,7 +39,7 @@ def matrix_jobs(params: Params) -> list[Job]:
         *(_evaluate(params, cell) for cell in cells),
         *(_finetune(params, replace(cell, objective=o)) for cell in cells for o in params.finetune.objectives),
         *(_features(params, dataset) for dataset in params.adapt),
-        *(job for dataset in params.adapt for job in _adapt_jobs(params, dataset)),
+        *(_adapt(params, dataset) for dataset in params.adapt),
     ]
 
 
@@ -98,7 +98,7 @@ def _folder_jobs(params: Params, cell: Cell) -> list[Job]:
     download = make_job(params, "download", cell, settings={"files": {}, "own": True}, outside=outside)
     data, adapt = section(params, "data", cell), params.adapt.get(cell.dataset, AdaptSettings())
     # Only a network that trains needs arrays of pixels, and only a score that is not cross-validated needs test images.
-    arrays = bool(params.methods or params.theory or adapt.tune)
+    arrays = bool(params.methods or params.theory)
     holds_out = bool(arrays or data.val_size or adapt.shots or params.select.refit == "never")
     prepare = make_job(
         params,
@@ -239,30 +239,19 @@ def _finetune(params: Params, cell: Cell) -> Job:
 
 def _features(params: Params, dataset: str) -> Job:
     settings = params.adapt[dataset]
-    inputs = {"images": Input(f"prepare/{dataset}", CATALOGUE)}
-    outside: list[Path] = []
-    uses = augmentations_of(settings.features.augmentation)
     # Both sides of a transfer need the same backbones and looks, so neither may leave one to a trial.
     pairs = [(name, each.source) for name, each in params.adapt.items() if each.source not in (None, name)]
     transfers = any(dataset in pair for pair in pairs)
     backbones = [each for each in settings.backbones if not (each.for_names and transfers)]
     features = settings.features.model_copy(update={"looks": []}) if transfers else settings.features
-    for backbone in backbones:
-        if backbone.name in params.methods:
-            cell = Cell(settings.source or dataset, backbone.name, seed=params.seeds[0])
-            if skipped(params, "pretrain", cell):
-                raise ActuneError(f"adapt.{dataset}.backbones needs pretrain/{cell}, which is skipped.")
-            inputs[f"backbone {backbone.name}"] = Input(f"pretrain/{cell}", "model.*")
-            uses |= architecture_of(params, cell)
-        elif backbone.path:
-            outside += model_files(backbone.path)
+    inputs, outside, uses = _network_inputs(params, dataset, backbones)
+    inputs = {"images": Input(f"prepare/{dataset}", CATALOGUE), **inputs}
+    uses |= augmentations_of(settings.features.augmentation)
     values = {"backbones": backbones, "features": features}
-    return make_job(
-        params, "features", Cell(dataset), settings=values, inputs=inputs, outside=tuple(outside), uses=uses
-    )
+    return make_job(params, "features", Cell(dataset), settings=values, inputs=inputs, outside=outside, uses=uses)
 
 
-def _adapt_jobs(params: Params, dataset: str) -> list[Job]:
+def _adapt(params: Params, dataset: str) -> Job:
     settings, cell = params.adapt[dataset], Cell(dataset)
     inputs = {"dataset": Input(f"prepare/{dataset}", CATALOGUE), "features": Input(f"features/{dataset}")}
     if settings.source not in (None, dataset):
@@ -272,11 +261,34 @@ def _adapt_jobs(params: Params, dataset: str) -> list[Job]:
     refit = params.select.refit if dataset in params.folders else "never"
     shared = {"head": settings.head, "features": settings.features, "refit": refit}
     controls = {"shots": settings.shots, "draws": settings.draws}
-    adapt = make_job(params, "adapt", cell, settings=shared | controls, inputs=inputs)
-    if not settings.tune:
-        return [adapt, make_job(params, "tune", cell, skipped=True)]
-    # Neither a file's name nor a copy of it changes these.
-    inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS)}
-    inputs["features"] = Input(f"features/{dataset}", "features.json */*")
-    uses = METHODS.select("act") | augmentations_of(settings.features.augmentation)
-    return [adapt, make_job(params, "tune", cell, settings=shared | {"tune": settings.tune}, inputs=inputs, uses=uses)]
+    return make_job(params, "adapt", cell, settings=shared | controls, inputs=inputs)
+
+
+def student_job(params: Params, dataset: str) -> Job:
+    """It is skipped unless the dataset's entry under `adapt` names a student."""
+    if not (student := params.adapt.get(dataset, AdaptSettings()).student):
+        return make_job(params, "student", Cell(dataset), skipped=True)
+    teacher = _adapt(params, dataset)
+    inputs, outside, uses = _network_inputs(params, dataset, [student.network])
+    settings = {name: teacher.settings[name] for name in ("head", "features", "refit")}
+    settings |= {"student": student, "tests": bool(teacher.settings["shots"]), "backbones": [student.network]}
+    inputs |= teacher.inputs | {"teacher": Input(teacher.name, "findings.npz")}
+    uses |= augmentations_of(settings["features"].augmentation) | STAGES.select("adapt", "export")
+    return make_job(params, "student", Cell(dataset), settings=settings, inputs=inputs, outside=outside, uses=uses)
+
+
+def _network_inputs(
+    params: Params, dataset: str, backbones: list[BackboneSettings]
+) -> tuple[dict[str, Input], tuple[Path, ...], dict[str, Entry]]:
+    """Gives the jobs, the local files and the architectures that those pretrained networks come from."""
+    inputs, outside, uses = {}, list[Path](), dict[str, Entry]()
+    for backbone in backbones:
+        if backbone.name in params.methods:
+            cell = Cell(params.adapt[dataset].source or dataset, backbone.name, seed=params.seeds[0])
+            if skipped(params, "pretrain", cell):
+                raise ActuneError(f"adapt.{dataset} needs pretrain/{cell}, which is skipped.")
+            inputs[f"backbone {backbone.name}"] = Input(f"pretrain/{cell}", "model.*")
+            uses |= architecture_of(params, cell)
+        elif backbone.path:
+            outside += model_files(backbone.path)
+    return inputs, tuple(outside), uses

@@ -19,6 +19,7 @@ from actune.workflow.planning.matrix import (
     augmentations_of,
     make_job,
     matrix_jobs,
+    student_job,
 )
 from actune.workflow.planning.params import Params
 from actune.workflow.planning.places import DIGESTS, SET_ASIDE, STATE
@@ -35,8 +36,8 @@ def plan(params: Params) -> dict[str, Job]:
     matrix = matrix_jobs(params)
     jobs = [*matrix, *sweep_jobs(params, matrix), *(_theory(params, study) for study in params.theory)]
     for dataset in params.select.datasets:
-        select = _select(params, dataset, matrix)
-        jobs += [select, _export(params, select)]
+        select = _select(params, dataset, [*matrix, student := student_job(params, dataset)])
+        jobs += [student, select, _export(params, select)]
     jobs.append(_tables(params, jobs))
     by_name: dict[str, Job] = {}
     for job in jobs:
@@ -80,23 +81,20 @@ def _theory(params: Params, study: str) -> Job:
 
 
 def _select(params: Params, dataset: str, jobs: list[Job]) -> Job:
-    """Plans a contest among the models on backbones and the first seed's encoders, frozen and fine-tuned."""
-    inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS)}  # a file's name must not repeat a refit
+    """Plans a contest among the classifier on backbones, its student, and the first seed's encoders."""
+    inputs = {"dataset": Input(f"prepare/{dataset}", IMAGES_AND_LABELS)}
     adapt = params.adapt.get(dataset, AdaptSettings())
     encoders: list[Cell] = []
     uses: dict[str, Entry] = {}
     for job in jobs:
         cell = job.cell
-        makes_model = job.stage in ("pretrain", "finetune") and not job.skipped
-        is_in_adapt = (
-            cell and [cell.method] == [each.name for each in adapt.backbones] and not params.finetune.objectives
-        )
+        makes_model = job.stage == "pretrain" and not job.skipped
+        is_in_adapt = cell and [cell.method] == [each.name for each in adapt.backbones]
         if makes_model and not is_in_adapt and cell and (cell.dataset, cell.seed) == (dataset, params.seeds[0]):
-            inputs[f"{cell.method}/{cell.objective or FROZEN}"] = Input(job.name, "model.*")
+            inputs[f"{cell.method}/{FROZEN}"] = Input(job.name, "model.*")
             uses |= architecture_of(params, cell)
-            if job.stage == "pretrain":
-                encoders.append(cell)
-        elif job.stage in ("adapt", "tune") and cell == Cell(dataset) and not job.skipped:
+            encoders.append(cell)
+        elif job.stage in ("adapt", "student") and cell == Cell(dataset) and not job.skipped:
             inputs[job.stage] = Input(job.name, "model.* findings.npz")
     if len(inputs) == 1:
         raise ActuneError(f"select.datasets: no job makes a model for {dataset!r}. Is it listed in `datasets`?")

@@ -127,14 +127,16 @@ def _check_adapt(params: Params) -> None:
         raise ActuneError("methods: list at least one, or give a dataset a section under `adapt`.")
     _check_names("adapt", list(params.adapt), params.datasets)
     for dataset, target in params.adapt.items():
+        if target.student and dataset not in params.select.datasets:
+            raise ActuneError(
+                f"adapt.{dataset}.student: only the dataset in select.datasets can have one. List it there."
+            )
         if target.source in (None, dataset):
             continue
         _check_names(f"adapt.{dataset}.source", [str(target.source)], list(params.adapt))
         source = params.adapt[str(target.source)]
         if source.backbones != target.backbones or source.source not in (None, target.source):
             raise ActuneError(f"adapt.{dataset}.source: {target.source} must have the same backbones, and no source.")
-        if target.tune:
-            raise ActuneError(f"adapt.{dataset}: a tuned backbone would not fit the source's features. Drop one.")
 
 
 def _check_names(key: str, names: list[str], known: list[str]) -> None:

@@ -12,6 +12,8 @@ OF_AN_UNTRAINED_ENCODER = ("encoder.", "source")
 
 
 def shadowed_values(params: Params) -> Iterator[str]:
+    for dataset in (name for name, entry in params.adapt.items() if entry.tune):
+        yield f"Warning: adapt.{dataset}.tune has no effect any more. Set `student` in its place."
     effective, replaced_by = set(), {}
     for dataset, method, seed in product(params.datasets, params.methods, params.seeds):
         if skipped(params, "pretrain", cell := Cell(dataset, method, seed=seed)):

@@ -20,7 +20,7 @@ from actune.workflow.planning.stages import STAGES
 
 FILTERS = ("datasets", "methods")
 SECTIONS = (*FILTERS_OF_SECTION, "recipes", "adapt")
-SCORING = ("evaluate", "finetune", "adapt", "tune")
+SCORING = ("evaluate", "finetune", "adapt")
 FIXED_BY_SAVED_SPLITS = ("data.val_size", "data.split_seed")
 MOST_POINTS = 1000
 

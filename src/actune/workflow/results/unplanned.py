@@ -7,6 +7,7 @@ from pathlib import Path
 
 from actune.atomic import link_all
 from actune.data.datasets.registry import DATASETS
+from actune.migrations.workspaces import RETIRED_STAGE
 from actune.progress import log
 from actune.workflow.planning.places import HOME, SET_ASIDE, from_home, variants_folder
 from actune.workflow.planning.stages import STAGES
@@ -19,7 +20,11 @@ def unplanned_results(workspace: Workspace, root: Path = Path()) -> list[Path]:
     """Gives the jobs' folders below `root`, as paths from there. Results under another `name` are not this plan's."""
     name, planned = workspace.params.name, {job.folder for job in workspace.jobs.values()}
     patterns = [stage.folder.format(name=name, cell="[!.]*") for stage in STAGES.values() if "{cell}" in stage.folder]
-    patterns.append(f"{variants_folder(name, '*')}/*/[!.]*")
+    patterns += [
+        f"{variants_folder(name, '*')}/*/[!.]*",
+        f"results/{name}/{RETIRED_STAGE}/*",
+        f"results/{name}/student",
+    ]
     found = (folder.relative_to(root) for pattern in patterns for folder in sorted(root.glob(pattern)))
     return [folder for folder in found if folder not in planned and (read_manifest(root / folder) or {}).get("outputs")]
 

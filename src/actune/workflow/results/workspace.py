@@ -31,9 +31,9 @@ class Workspace:
     def __init__(self) -> None:
         self.params = read_params(Path("params.yaml"))
         self.jobs = plan(self.params)
-        # A plan that evaluates nothing has no such jobs. DVC's matrix still has their stages.
-        evaluating = [job for job in self.jobs.values() if job.stage == "evaluate"]
-        self.only_in_dvc = {job.name: self.jobs.pop(job.name) for job in evaluating} if _all_skipped(evaluating) else {}
+        # A stage that is skipped throughout has no jobs. DVC's matrix still has places for them.
+        idle = {"evaluate", "student"} - {job.stage for job in self.jobs.values() if not job.skipped}
+        self.only_in_dvc = {name: self.jobs.pop(name) for name, job in list(self.jobs.items()) if job.stage in idle}
         self.jobs["tables"] = self.tables_without(set(self.only_in_dvc))
         self.excluded = excluded_jobs(self.params, self.jobs)
         self.put_off: set[str] = set()  # by the last `status`: the excluded jobs that are stale, and what needs them
@@ -137,10 +137,6 @@ class Workspace:
                 recognise_release_1(job, self.identity(job))
         self.hashes.save()
         return reasons
-
-
-def _all_skipped(jobs: list[Job]) -> bool:
-    return all(job.skipped for job in jobs)
 
 
 def job_lock(folder: Path) -> FileLock:

@@ -5,22 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actune.classifier.settings import AdaptSettings
+from actune.classifier.settings import MANY_LABELS, AdaptSettings, StudentSettings
 from actune.classifier.texts import needs_names
 from actune.data.folders.survey import Survey
 from actune.errors import ActuneError
 from actune.models.backbones.fetching import bytes_to_fetch, fetch_backbone
 from actune.models.settings import BackboneSettings, model_files
 from actune.schema import validate
-from actune.workflow.execution.gpus import visible_gpus
 from actune.workflow.execution.runner import available_cores
 
 if TYPE_CHECKING:
     from actune.models.backbones.base import Backbone
 
-VAL_SHARE = 0.2
-MINUTES_WITH_A_GPU = 10
-MOST_EPOCHS_OF_TUNING = 30
+MOST_EPOCHS = 40  # of a student
 # From scratch, in training passes of one 128-pixel image through ResNet-18. Counting them gives the same settings
 # each time.
 PASSES_PER_CORE_MINUTE, PASSES_PER_GPU_MINUTE, MINUTES_FROM_SCRATCH = 1000, 200_000, 5
@@ -64,8 +61,6 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
         require_labels(survey)
         return _from_scratch(params, images, minutes or MINUTES_FROM_SCRATCH, say)
     settings = AdaptSettings.model_validate(dict(params["adapt"]["images"]))
-    if minutes is None and visible_gpus() and _torch_has_a_gpu():
-        minutes = MINUTES_WITH_A_GPU
     sure = [
         (backbone, place) for backbone, place in zip(settings.backbones, places, strict=True) if not backbone.for_names
     ]
@@ -80,8 +75,10 @@ def suit_params(params: Any, places: list[Path], survey: Survey, minutes: float 
         check_exportable(weight.nbytes for backbone in backbones for weight in backbone.state_dict().values())
         if named and not any(backbone.reads_names for backbone in backbones):
             require_labels(survey)
-        if minutes and survey.can_classify and all(survey.classes.values()) and not survey.several:
-            _plan_tuning(params, backbones, images, min(images, settings.features.view_images), minutes, say)
+        if minutes and (settings.student or (survey.can_classify and sum(survey.classes.values()) >= MANY_LABELS)):
+            _spend_on_the_student(params, backbones, images, minutes, say)
+        elif minutes:
+            say("With so few labels, more time would buy no better model. `--student default` adds a small one.")
 
 
 def require_labels(survey: Survey) -> None:
@@ -90,26 +87,39 @@ def require_labels(survey: Survey) -> None:
         raise ActuneError(f"{needs_names(lacking[0])} No workspace was made.")
 
 
-def _plan_tuning(params: Any, backbones: "list[Backbone]", images: int, viewed: int, minutes: float, say: Say) -> None:
+def add_student(params: Any, name: str, survey: Survey, say: Say) -> None:
+    if not survey.can_classify:
+        raise ActuneError("A student learns to tell classes apart, and these images have none. No workspace was made.")
+    name = str(Path(name).resolve()) if Path(name).exists() else name
+    params["adapt"]["images"]["student"] = {} if name == "default" else {"name": name}
+    student = StudentSettings.model_validate(dict(params["adapt"]["images"]["student"]))
+    if name not in params["methods"]:
+        from actune.classifier.distil import new_student
+
+        new_student(student, _locate(student.network))  # which fetches it now, and refuses one that cannot serve
+    say(f"The student is {student.name}.")
+
+
+def _spend_on_the_student(params: Any, backbones: "list[Backbone]", images: int, minutes: float, say: Say) -> None:
+    """More epochs help a student, while a frozen classifier has nothing to spend them on."""
     from actune.data.views.kinds import KINDS
-    from actune.devices import choose_device, has_fast_bfloat16
-    from actune.workflow.estimating.costs import TUNING_COST
+    from actune.devices import choose_device
+    from actune.models.backbones.opening import open_backbone
+    from actune.workflow.estimating.costs import TRAINING_COST, student_views
     from actune.workflow.estimating.trials import backbone_pass
 
-    on_gpu, device = _torch_has_a_gpu(), choose_device("auto")
+    settings, device = AdaptSettings.model_validate(dict(params["adapt"]["images"])), choose_device("auto")
+    student, viewed = settings.student or StudentSettings(), min(images, settings.features.view_images)
     seconds = [
         [backbone_pass(each, size, "auto", device) for size in (each.size, each.view_size)] for each in backbones
     ]
-    encoding = [images * clean + len(KINDS) * viewed * view for clean, view in seconds]
-    left = 60 * (minutes - 1) - sum(encoding) - encoding[0]  # a minute goes to the other stages
-    epochs = min(MOST_EPOCHS_OF_TUNING, math.floor(left / (TUNING_COST * viewed * seconds[0][0 if on_gpu else 1])))
-    if epochs < 1:
-        say(f"The backbones stay frozen: {minutes:g} minutes leave no time for deeper tuning on this machine.")
-        return
-    tune = {"epochs": epochs, "full_size": on_gpu}
-    params["adapt"]["images"]["tune"] = tune | ({"precision": "bfloat16"} if has_fast_bfloat16() and not on_gpu else {})
-    params["data"]["val_size"] = VAL_SHARE
-    say(f"{minutes:g} minutes allow {epochs} epochs of deeper tuning. It is kept only if it is better.")
+    left = 60 * (minutes - 1) - sum(images * clean + len(KINDS) * viewed * view for clean, view in seconds)
+    a_pass = backbone_pass(open_backbone(student.network, _locate(student.network)), student.size, "float32", device)
+    epochs = min(MOST_EPOCHS, math.floor(left / (TRAINING_COST * a_pass * student_views(student, images))))
+    if epochs < 1 and not settings.student:
+        return say(f"There is no student: {minutes:g} minutes leave no time for one on this machine.")
+    params["adapt"]["images"]["student"] = {**(params["adapt"]["images"]["student"] or {}), "epochs": max(1, epochs)}
+    say(f"{minutes:g} minutes allow the student {max(1, epochs)} epochs. With many labels, it may become the model.")
 
 
 def _from_scratch(params: Any, images: int, minutes: float, say: Say) -> None:
@@ -118,7 +128,6 @@ def _from_scratch(params: Any, images: int, minutes: float, say: Say) -> None:
     on_gpu, side = _torch_has_a_gpu(), params["data"]["image_size"]
     passes = minutes * (PASSES_PER_GPU_MINUTE if on_gpu else PASSES_PER_CORE_MINUTE * available_cores())
     epochs = min(200, max(1, round(passes / (images * (side / 128) ** 2))))  # two views, most of them half as wide
-    params["methods"] = ["act"]
     params["pretrain"].update(epochs=epochs, early_size=side // 2)
     if not on_gpu and has_fast_bfloat16():
         params["pretrain"]["precision"] = "bfloat16"

@@ -25,7 +25,12 @@ from actune.workflow.scaffold.presets import preset_text
 
 
 def create_for_images(
-    root: Path, folder: FolderSettings, preset: str | None, backbones: list[str], minutes: float | None
+    root: Path,
+    folder: FolderSettings,
+    preset: str | None,
+    backbones: list[str],
+    minutes: float | None,
+    student: str | None = None,
 ) -> Survey:
     if root.resolve().is_relative_to(folder.images):
         raise ActuneError(f"{root} is inside the folder of images, which actune never changes. Choose another.")
@@ -33,7 +38,7 @@ def create_for_images(
     nearest = next(place for place in [root, *root.resolve().parents] if place.exists())
     with tempfile.TemporaryDirectory(prefix=".actune-", dir=nearest) as temporary:
         decoded = Path(temporary, "pictures")
-        params, survey = params_for(folder, preset, backbones, minutes, decoded)
+        params, survey = params_for(folder, preset, backbones, minutes, decoded, student)
         create_workspace(root, params)
         (kept := root / cache_file(f"prepare/{YAML().load(params)['datasets'][0]}", CACHE_SUFFIX)).parent.mkdir(
             parents=True, exist_ok=True
@@ -48,6 +53,7 @@ def params_for(
     backbones: Sequence[str] = (),
     minutes: float | None = None,
     decoded: Path | None = None,
+    student: str | None = None,
 ) -> tuple[str, Survey]:
     """Gives params.yaml for a preset's methods on these images, or else for ACT and UBGEAN on pretrained backbones."""
     yaml = YAML()
@@ -64,6 +70,9 @@ def params_for(
         places = autoconfig.choose_backbones(params, list(backbones), print)
         params["data"]["image_size"] = _side(Path(folder.images), from_scratch=not places)
         survey = _audit(folder, params, decoded)
+        params["methods"] = [] if places else ["act"]
+        if student:
+            autoconfig.add_student(params, student, survey, print)
         autoconfig.suit_params(params, places, survey, minutes, bool(backbones), print)
     next(iter(params["folders"].values())).update(folder.model_dump(exclude_defaults=True))
     text = io.StringIO()

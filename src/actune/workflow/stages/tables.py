@@ -15,7 +15,8 @@ from actune.report import adapted, verdict
 from actune.report.figures import Picture, make_figures, view_grid
 from actune.report.page import Report
 from actune.report.reasons import Reasons
-from actune.report.review import make_review, problem_table
+from actune.report.review import make_review, problem_table, teacher_and_student
+from actune.report.sections import Section
 from actune.report.settings import TableSettings
 from actune.report.sweeps import show_sweep
 from actune.report.table import Cell, Table
@@ -99,10 +100,19 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         task.input(f"export/{select.cell}"),
     )
     report.review = make_review(contest, found, catalogue, Reasons(model, catalogue))
-    if contest["winner"] in adapted.STAGES and (choice := read_choice(task.input(f"features/{select.cell}"))):
+    if contest["winner"] == "adapt" and (choice := read_choice(task.input(f"features/{select.cell}"))):
         report.review.details.append(choice)
     report.review.details.append(_cost(task, model))
     report.places["Model"] = str(model)
+    if (
+        "student" in select.inputs
+        and (student := task.input(select.inputs["student"].job)).joinpath("model.json").exists()
+    ):
+        teacher = model if contest["winner"] == "adapt" else task.input(select.inputs["adapt"].job)
+        folders = {"teacher": teacher, "student": student}
+        models = {name: (folder, _measured(folder, "seconds_per_image")) for name, folder in folders.items()}
+        report.review.sections.insert(0, Section.of(teacher_and_student(models)))
+        report.places["Student"] = str(student)
     if catalogue.paths and len(found.label_next.rows):
         write_label_next(task.out / "label_next.csv", found.label_next, catalogue)
         report.places["To label"] = str(task.job.folder / "label_next.csv")
@@ -110,16 +120,17 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         write_suspects(task.out / "suspect_labels.csv", found.validated.suspects, catalogue)
 
 
-def _cost(task: Task, model: Path) -> str:
-    def measured(folder: Path, name: str) -> float:
-        return float((read_manifest(folder) or {}).get("runtime", {}).get(name, 0))
+def _measured(folder: Path, name: str) -> float:
+    return float((read_manifest(folder) or {}).get("runtime", {}).get(name, 0))
 
+
+def _cost(task: Task, model: Path) -> str:
     stated = json.loads((model / "model.json").read_text())["preprocessing"]
     size = "their own size" if stated.get("own_size") else "{size} × {size} pixels".format(**stated)
     text = f"It takes images at {size}, and has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
-    if seconds := measured(model, "seconds_per_image"):
+    if seconds := _measured(model, "seconds_per_image"):
         text += f"; as ONNX it needs {1000 * seconds:,.1f} ms for one on this CPU"
-    total = sum(measured(job.folder, "seconds") for job in task.inputs.values())
+    total = sum(_measured(job.folder, "seconds") for job in task.inputs.values())
     return f"{text}. The jobs took {total:,.0f} s when each last ran."
 
 

@@ -59,8 +59,7 @@ def _place(task: Task, job: Job) -> dict[str, Any]:
     assert job.cell is not None
     if job.stage in adapted.STAGES:
         learnt_from = task.inputs[job.inputs["source"].job].cell if "source" in job.inputs else job.cell
-        objective = "tuned" if job.stage == "tune" else ""
-        place = {"method": job.stage, "objective": objective, "job": job.name, "source": str(learnt_from)}
+        place = {"method": job.stage, "objective": "", "job": job.name, "source": str(learnt_from)}
         return vars(job.cell) | place
     origin = job
     while "encoder" in origin.inputs:
