@@ -54,7 +54,9 @@ def try_looks(
     for title, rows, begin in trial.candidates():
         if (before := trial.doubt(rows, trial.kept)) > LITTLE_DOUBT and (store := begin()):
             without, after = trial.doubt(rows, []), trial.doubt(rows, [*trial.kept, store])
-            by_luck = max(LEAST_LABELS_GAINED / len(rows), without * LUCK / len(rows) ** 0.5)
+            # Two labels of a class judge each other, so they count as one.
+            count = len(rows) / (2 if len(rows) < 3 * len(np.unique(catalogue.strata[rows])) else 1)
+            by_luck = max(LEAST_LABELS_GAINED / len(rows), without * LUCK / count**0.5)
             is_kept = before - after >= LEAST_GAIN and without - after >= by_luck
             change = f"{title} took the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
             outcome = "so that look is kept" if is_kept else "which is too little"
