@@ -44,7 +44,7 @@ def test_a_view_does_not_depend_on_its_batch():
 
 def test_cached_round_r_is_fresh_epoch_r(tmp_path):
     fresh, rows = FreshViews(pictures(20), ViewSettings(size=24), 2, 7, CPU), np.array([5, 0, 19])
-    render_pairs(fresh.images, fresh.recipe, 7, CPU, create_cache(tmp_path, 2, (20, 2, 24, 24, 3)))
+    render_pairs(fresh.images, ViewSettings(size=24), 7, CPU, create_cache(tmp_path, 2, (20, 2, 24, 24, 3)))
     cached = CachedViews(open_cache(tmp_path), 2, CPU)
     for epoch, round_number in [(0, 0), (1, 1), (2, 0)]:
         assert (cached(rows, epoch) - fresh(rows, round_number)).abs().max() <= 0.501 / 255

@@ -102,7 +102,8 @@ def test_losses_stay_in_float32_and_survive_degenerate_batches(name):
     loss, half = actune.make_loss(name), torch.randn(2, 32, 8).bfloat16()
     with torch.autocast("cpu"):
         mixed = loss(half)
-    assert mixed.dtype == torch.float32 and mixed.item() == pytest.approx(loss(half.float()).item(), rel=1e-5)
+    exact = actune.make_loss(name)(half.float())  # a new one, since a call moves DINO's centre
+    assert mixed.dtype == torch.float32 and mixed.item() == pytest.approx(exact.item(), rel=1e-5)
     for embeddings in (torch.randn(2, 3, 8), torch.ones(2, 32, 8)):
         assert torch.autograd.grad(loss(embeddings.requires_grad_()), embeddings)[0].isfinite().all()
 

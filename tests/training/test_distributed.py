@@ -20,7 +20,7 @@ def test_two_processes_give_the_gradients_and_statistics_of_one(tmp_path, device
             [sys.executable, *launcher, HERE / "two_processes.py", tmp_path / name, device], env=env, check=True
         )
     alone, first, second = (torch.load(tmp_path / f"{name}.pt") for name in ("alone-0", "two-0", "two-1"))
-    assert len(alone) == 17
+    assert len(alone) == 18
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     for name, expected in alone.items():
         assert (first[name]["gradients"] - expected["gradients"]).norm() < 1e-6 * expected["gradients"].norm(), name

@@ -13,6 +13,7 @@ from actune.papers.pretrain import make_pretraining
 from actune.papers.training.loop import Trainer
 from actune.papers.training.objectives.base import Objective
 from actune.papers.training.settings import FitSettings, PretrainSettings
+from actune.plugins import load_plugins
 
 from helpers import build
 from samples import picture
@@ -124,5 +125,5 @@ def test_dino_and_a_plug_in_with_a_teacher_train_with_multi_crop_in_the_smoke_te
     try:
         table = (build() / "frozen.md").read_text()
     finally:
-        del METHODS["theirs"]
+        load_plugins([])
     assert "| dino" in table and "| theirs" in table

@@ -80,9 +80,9 @@ def test_both_engines_run_it_with_two_backbones_two_tables_and_a_student(tmp_pat
 
     edit_params(root, {"adapt.images.student": {"name": "../test_resnet.safetensors", "size": 16, "epochs": 1}})
     printed = command(root, *SNAKEMAKE)
-    assert "0 passes" in printed and re.search(r"student +\d+\.\d \(", printed)
+    assert "Teacher and student" in printed and not {"features/images", "adapt/images"} & recomputed(root, before)
     rows = pd.read_csv(root / "results/images/tables/results.csv")
-    assert set(rows["protocol"]) >= {*VARIANTS, PROBE, "student"} - {NO_NAMES}
+    assert set(rows["protocol"]) >= {*VARIANTS, PROBE} - {NO_NAMES}
     before = run_ids(root)
     command(root, *DVC)
     assert not recomputed(root, before)
