@@ -93,7 +93,7 @@ def teacher_and_student(models: dict[str, tuple[Path, float]]) -> Table:
     """Takes each one's folder, and its seconds for an image as ONNX if it was exported."""
     rows = []
     for name, (folder, seconds) in models.items():
-        score = "too few labels to tell"
+        score = "too few images to tell"
         if estimate := TypeAdapter(Estimate | None).validate_python(read_description(folder).get("estimate")):
             basis = BASES[estimate.method].format(estimate.images)
             score = f"{estimate.score:.1f} ({estimate.low:.0f} to {estimate.high:.0f}), {basis}"
