@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import sys
 import time
 from collections import defaultdict
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock
 
 from PIL import Image
 
@@ -54,6 +56,10 @@ def run(setup: Setup) -> Table:
     from actune.workflow.execution.runner import make_task
     from actune.workflow.planning.stages import STAGES
     from actune.workflow.results.workspace import Workspace
+
+    # A student's export uses no GPU, and needs MLflow and ONNX, which the machine may lack.
+    for name in ("actune.workflow.stages.export", "actune.serving.quantising"):
+        sys.modules[name] = Mock(export=lambda *_: [])
 
     shutil.rmtree(root := setup.out / "stages", ignore_errors=True)
     write_pictures(setup.splits()["train"], root / "pictures")
