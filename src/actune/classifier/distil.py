@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from actune.classifier.settings import StudentSettings
 from actune.classifier.teacher import Teacher
@@ -21,6 +21,7 @@ from actune.models.backbones.opening import open_backbone
 from actune.models.backbones.registry import TIMM
 from actune.models.model import Model, new_encoder
 from actune.models.settings import EncoderSettings
+from actune.papers.evaluation.features import apply_frozen
 from actune.papers.training.loop import History, fit
 from actune.papers.training.objectives.distilling import Distilling
 
@@ -62,8 +63,7 @@ def distil(
     """Gives `network` a last layer and trains it, on the device that holds it. `recipe` is the teacher's for views."""
     rows, safe, size = teacher.plan.learnt, teacher.safe_changes, network.input_size
     network.thresholds, network.decoding = teacher.thresholds, catalogue.about.decoding
-    for weight in network.add_classifier(catalogue.classes).parameters():
-        nn.init.zeros_(weight)  # a random layer's first gradients would damage good features
+    network.add_classifier(catalogue.classes)
     squares = _squares(catalogue, rows, min(catalogue.about.side, round(STORED_SIDE * size)))
     crops = {"crop_area": [max(LEAST_AREA, each) for each in recipe.crop_area]}
     recipe = recipe.model_copy(
@@ -82,6 +82,7 @@ def distil(
     objective = Distilling(
         network, views, _examples(catalogue.strata[rows]), _targets(catalogue, teacher), settings.beta
     )
+    objective.start_from_probe(apply_frozen(network, squares))
     history = fit(objective, settings, settings.seed, checkpoint, on_epoch)
     network.eval().training_pass = None
     return history

@@ -67,10 +67,11 @@ class StudentSettings(FitSettings):
     name: Annotated[str, Field(min_length=1)] = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # as that of a backbone
     architecture: str | None = None  # timm's name for it, if `name` is a file of weights
     size: Side = 128
-    epochs: Count = 12
+    epochs: Count = 8
     batch_size: AtLeastTwo = 16
     optimizer: Optimizer = "adamw"
-    lr: Positive = 5e-4
+    lr: Positive = 4e-5  # more makes a network forget its pretraining, while it has few images to learn from
+    clip_gradient: Positive | None = 1.0
     weight_decay: NonNegative = 1e-2
     schedule: Schedule = "cosine"
     warmup_steps: Natural = 50

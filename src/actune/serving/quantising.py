@@ -1,4 +1,4 @@
-"""Makes an ONNX file whose weights are 8-bit integers, at about a third of the size."""
+"""Makes an ONNX file whose weights are 8-bit integers, at about two fifths of the size."""
 
 from pathlib import Path
 

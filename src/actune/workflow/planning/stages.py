@@ -22,6 +22,7 @@ FOLDER_READER = {
 }
 # What each stage's last version changed.
 LOOKS = "the classifier may use the classes' names, and a picture's layout, shape and unusual patches"
+PROBED = "the student starts from a probe, and keeps its BatchNorm statistics"
 
 STAGES: Registry[Stage] = Registry("stage")
 
@@ -42,7 +43,9 @@ _register_long("evaluate", "dataset method seed", "prepare cache pretrain")
 _register_long("finetune", "dataset method objective seed", "prepare pretrain")
 _register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=4, change=LOOKS)
 _register("adapt", "dataset", "prepare features", gpu=True, version=6, change=LOOKS)
-_register_long("student", "dataset", "prepare pretrain features adapt", "results/{name}/student")
+_register_long(
+    "student", "dataset", "prepare pretrain features adapt", "results/{name}/student", version=2, change=PROBED
+)
 _register("sweep", "sweep", "evaluate finetune adapt")
 _register_long("theory", "study", "prepare")
 _register_long("select", "dataset", "prepare pretrain adapt student", version=5, change=LOOKS)
