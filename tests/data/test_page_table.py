@@ -146,7 +146,7 @@ def test_the_page_corrects_even_a_held_out_image():
 def test_two_servers_share_the_table_and_an_undo_keeps_the_others_change():
     ours, theirs = store(), store()
     ours.add_class(" owl ")
-    step = ours.decide({"a.png": Decision("owl"), "b.png": Decision("owl")})
+    step, _ = ours.decide({"a.png": Decision("owl"), "b.png": Decision("owl")})
     theirs.decide({"b.png": Decision("cat"), "0.png": Decision("")})
     ours.undo(step)
     assert theirs.labels(theirs.table) == BROUGHT | {"b.png": "cat"}

@@ -2,14 +2,12 @@
 
 import csv
 import json
-import re
-import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
+from pages import TABLE, chromium, label_current, make_workspace, open_tab, saved, serving, true_class
+from playwright.sync_api import expect
 
 import actune
 from actune.data.folders.page_table import read_page_table
@@ -18,62 +16,19 @@ from actune.labelling.secret import TOKEN, page_that_leads_to
 from actune.workflow.scaffold.for_images import create_for_images
 from actune.workflow.scaffold.own_images import folder_settings
 
-from backbones import COLOURS, colour_clip, save_timm_file
-from helpers import SNAKEMAKE, build, command, edit_params, free_port, listening, started, wait_until
+from backbones import COLOURS, colour_clip
+from helpers import SNAKEMAKE, build, command, edit_params, free_port
 from samples import CLASSES, picture, write_photos
-
-TABLE = "data/labels/images.csv"
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("there is no Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    with chromium() as launched:
+        yield launched
 
 
-def make_workspace(home, labelled):
-    write_photos(home, count=60, labelled=labelled)
-    folder = folder_settings(home / "photos", [home / "labels.csv"] if labelled else [], None)
-    create_for_images(root := home / "work", folder, None, [str(save_timm_file(home))], None)
-    edit_params(root, {"runtime.threads": 1})
-    return root
-
-
-@contextmanager
-def serving(root, port):
-    with started(root, "actune", "label", "--no-browser", "--port", str(port)) as server:
-        wait_until(lambda: "http://" in server.printed() and listening(port), server)
-        yield re.search(r"http://\S+", server.printed())[0]
-        assert "Traceback" not in server.printed()
-
-
-def open_tab(browser, address):
-    tab = browser.new_page()
-    tab.goto(address)
-    expect(tab.locator("figure.current")).to_be_visible()
-    return tab
-
-
-def true_class(name):
-    return int(re.search(r"\d+", name)[0]) % 3
-
-
-def label_current(tab):
-    name = tab.locator("figure.current .aside").text_content()
-    tab.keyboard.press(str(1 + true_class(name)))
-    return name
-
-
-def saved(tab, root):
-    expect(tab.locator("#saved")).to_have_text("All saved")
-    return {path: decision.label for path, decision in read_page_table(root / TABLE).decisions.items()}
-
-
-def test_from_no_labels_to_an_exported_model_through_a_reload_two_tabs_and_a_kill(tmp_path, browser):
-    root, port = make_workspace(tmp_path, labelled=0), free_port()
+def test_from_no_labels_to_an_exported_model_through_a_mistake_a_reload_two_tabs_and_a_kill(tmp_path, browser):
+    root, port = make_workspace(tmp_path, labelled=0, count=96), free_port()
     with serving(root, port) as address:
         tab = open_tab(browser, address)
         for name in ["typo", *CLASSES[1:]]:
@@ -86,43 +41,58 @@ def test_from_no_labels_to_an_exported_model_through_a_reload_two_tabs_and_a_kil
         tab.locator(".rename").first.click()
         assert saved(tab, root) == {name: CLASSES[true_class(name)] for name in names}
 
+        mistake = label_current(tab, off_by=1)
         tab.keyboard.press("s")
         assert list(saved(tab, root).values()).count("") == 1
         tab.reload()
         tab.locator("#undo").click()
-        assert len(saved(tab, root)) == 12
+        assert len(saved(tab, root)) == 13
         tab.keyboard.press("e")
         expect(tab.locator("#large img")).to_have_js_property("naturalHeight", 40)
         tab.keyboard.press("Escape")
 
         other = open_tab(browser, address)
-        other.locator("figure").nth(5).click()
+        other.locator("#cards figure").nth(5).click()
         clicked = other.locator("figure.current .aside").text_content()
         other.locator(".choose").nth(true_class(clicked)).click()
         assert clicked in saved(other, root)
         other.close()
 
-        for _ in range(2):
+        while len(saved(tab, root)) < 13 + 40:
             expect(tab.locator("#progress")).not_to_contain_text("Refitting")
+            expect(tab.locator("#accept-page")).to_be_enabled()
             expect(tab.locator("figure:not(.done):has(.random[hidden]) b:empty")).to_have_count(0)
             tab.keyboard.press("a")
-            drawn = tab.locator("figure:not(.done) .aside").all_text_contents()
+            drawn = tab.locator("#cards figure:not(.done) .aside").all_text_contents()
             assert drawn and not saved(tab, root).keys() & drawn  # the estimate rests on them, so they have no guess
             for _ in drawn:
                 label_current(tab)
             saved(tab, root)
         before = saved(tab, root)
         expect(tab.locator("#estimate")).to_contain_text("Balanced accuracy")
-        assert len(before) >= 36 and not tab.locator("#classes b, #cards i").count()
+        assert not tab.locator("#classes b, #cards i").count()
+
+        expect(tab.locator("#progress")).not_to_contain_text("Refitting")
+        tab.locator(".see").nth((true_class(mistake) + 1) % 3).click()
+        expect(tab.locator("#title")).to_contain_text("least typical first")
+        expect(tab.locator("figure.current .aside")).to_have_text(mistake)
+        label_current(tab)
+        assert saved(tab, root) == (before := before | {mistake: CLASSES[true_class(mistake)]})
+        tab.locator("[data-view=next]").click()
+        expect(tab.locator("#listing")).to_be_hidden()
     last = label_current(tab)  # while the server is dead
-    expect(tab.locator("#error")).to_contain_text("does not answer")
+    expect(tab.locator("#outage")).to_contain_text("does not answer")
     with serving(root, port):
         assert saved(tab, root) == before | {last: CLASSES[true_class(last)]}
+        expect(tab.locator("#outage")).to_be_hidden()
+        expect(tab.locator("#trend")).to_be_visible()  # which the first server had noted
 
     assert "images that it picked, which are no fair sample" in command(root, *SNAKEMAKE)
     fresh = [picture(100 + number, tint=number % 3) for number in range(12)]
     model = actune.Classifier.load(root / "results/images/model")
     assert model.score(fresh, CLASSES * 4) > 0.9 and 6 <= model.estimate_["images"] < len(before)
+    [[itself]] = model.neighbours([tmp_path / "photos" / mistake], count=1)
+    assert (itself.image, itself.label) == (mistake, CLASSES[true_class(mistake)])
     assert "holds the labels" in command(
         root, "actune", "predict", "results/images/model", "../photos", "--out", TABLE, ok=False
     )
@@ -143,12 +113,12 @@ def test_a_suspect_is_corrected_beside_the_users_table_and_strangers_are_refused
         expect(tab.locator("#reasons p")).to_contain_text(f"what speaks for {CLASSES[0]}")
         expect(tab.locator("#reasons figure b")).to_have_text([CLASSES[0]] * 3)
         tab.keyboard.press("w")
-        random = next(card for card in requests.get(address + "api/page").json() if card["random"])
+        random = next(card for card in requests.get(address + "api/page").json()["cards"] if card["random"])
         assert "stays fair" in requests.get(f"{address}api/why?image={random['id']}").json()["error"]
-        tab.keyboard.press("g")
+        tab.locator("#accept").click()
         assert saved(tab, root) == {rows[1][0]: CLASSES[0]} and table.read_bytes() == original
 
-        image = f"{address}images/{requests.get(address + 'api/page').json()[0]['id']}"
+        image = f"{address}images/{requests.get(address + 'api/page').json()['cards'][0]['id']}"
         assert requests.get(image).headers["content-type"] == "image/jpeg"
         for headers in (
             {"Host": "other.example"},
@@ -166,7 +136,7 @@ def test_a_suspect_is_corrected_beside_the_users_table_and_strangers_are_refused
                 403
             }
             assert requests.post(guessed + "api/classes", json={"name": "x"}).status_code == 403
-        assert len(requests.get(address + "api/state").json()["classes"]) == 3
+        assert len(requests.post(address + "api/state", json={"shown": []}).json()["classes"]) == 3
 
         monkeypatch.chdir(root)
         leading = page_that_leads_to(address)
@@ -181,14 +151,14 @@ def test_the_page_guesses_by_name_finds_a_phrase_and_takes_several_classes(tmp_p
     edit_params(root, {"runtime.threads": 1})
     with serving(root, free_port()) as address:
         tab = open_tab(browser, address)
-        expect(tab.locator("#estimate")).to_contain_text("no estimate until")
+        expect(tab.locator("#estimate")).to_contain_text("no estimate yet")
         first = tab.locator("figure.current .aside").text_content()
         expect(tab.locator("figure.current b")).to_have_text(f"{COLOURS[true_class(first)]}?")
 
         tab.locator("#phrase").fill("green")
         tab.keyboard.press("Enter")
-        expect(tab.locator("figure .random:visible")).to_have_count(0)
-        names = tab.locator("figure .aside").all_text_contents()
+        expect(tab.locator("#title")).to_contain_text("green")
+        names = tab.locator("#cards .aside").all_text_contents()[:12]
         assert set(map(true_class, names)) == {1}
 
         tab.locator("#several").check()

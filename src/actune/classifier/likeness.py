@@ -44,12 +44,22 @@ class Likeness:
             self._nearest.update(zip(new, self.others[places.cpu().numpy()], strict=True))
         return np.stack([self._nearest[row] for row in rows.tolist()])
 
+    def ranked(self, row: int) -> np.ndarray:
+        """Gives all rows, the sample's too. Those that look most like this one come first."""
+        asked, blocks = self.embed(np.array([row]))[0], [self._of_sample, *self._embedded.split(COMPARED_AT_ONCE)]
+        similarity = torch.cat([block.to(asked) @ asked for block in blocks])
+        return np.concatenate([self.sample, self.others])[similarity.argsort(descending=True).cpu().numpy()]
+
+    @cached_property
+    def _of_sample(self) -> Tensor:
+        return self.embed(self.sample)
+
     @cached_property
     def strays(self) -> np.ndarray:
         """Gives the others that are least like any image of the sample."""
         if len(self.others) <= STRAYS:
             return self.others
-        sample = self.embed(self.sample)
+        sample = self._of_sample
         covered = torch.cat([(block.to(sample) @ sample.T).amax(1) for block in self._embedded.split(COMPARED_AT_ONCE)])
         return self.others[covered.topk(STRAYS, largest=False).indices.cpu().numpy()]
 

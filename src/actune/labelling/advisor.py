@@ -13,6 +13,7 @@ from actune.data.folders.page_table import MODEL, PageTable
 from actune.data.several import all_classes_in, classes_in
 from actune.errors import ActuneError
 from actune.labelling.label_store import LabelStore
+from actune.labelling.memory import Memory, Point
 from actune.progress import log
 
 SECONDS_BETWEEN_LOOKS = 0.05
@@ -29,12 +30,15 @@ class Advice:
     fitted_to: PageTable | None = None
     failure: str = ""
     fit: Fit | None = None
+    recalls: dict[str, float] = field(default_factory=dict)  # of the classes that the estimate covers, in percent
+    picked: int = 0  # labels that the model chose, which the estimate leaves out
 
 
 class Advisor:
-    def __init__(self, start: Fit, store: LabelStore) -> None:
-        self.start, self.store, self.advice = start, store, Advice()
+    def __init__(self, start: Fit, store: LabelStore, memory: Memory) -> None:
+        self.start, self.store, self.memory, self.advice = start, store, memory, Advice()
         self.paths, self.offered, self.suggester = start.catalogue.paths, start.fitter.target.rows, start.suggester
+        self.rows = {self.paths[row]: row for row in self.offered.tolist()}
         self.fitting = threading.Lock()
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_up, daemon=True)
 
@@ -55,8 +59,15 @@ class Advisor:
         guesses = {row: catalogue.spell(found.guesses[row]) for row in found.guessed.tolist()}
         self.advice = replace(self.advice, order=found.rows.tolist(), guesses=guesses, failure="")
         suspects = {int(row): catalogue.spell(guess) for row, guess, _ in zip(*fit.validation.suspects(), strict=True)}
-        estimate = fit.validation.judged().estimate()
-        self.advice = replace(self.advice, estimate=estimate, suspects=suspects, fitted_to=table, fit=fit)
+        estimate = (judged := fit.validation.judged()).estimate()
+        scores = zip(catalogue.classes, judged.by_class_score(), strict=True) if estimate else ()
+        recalls = {name: score for name, score in scores if score is not None}
+        if estimate:
+            self.memory.note(Point(len(catalogue.labelled), estimate.score, estimate.low, estimate.high, len(recalls)))
+        picked = int(catalogue.picked[catalogue.labelled].sum())
+        self.advice = replace(
+            self.advice, estimate=estimate, suspects=suspects, fitted_to=table, fit=fit, recalls=recalls, picked=picked
+        )
         log.debug("refitted in %.2f s", time.monotonic() - started)
 
     def _keep_up(self) -> None:
@@ -74,15 +85,14 @@ class Advisor:
     def _catalogue(self, table: PageTable) -> tuple[Catalogue, np.ndarray]:
         """Gives the catalogue with the page's labels, and the rows that were skipped."""
         labels, named = self.store.labels(table), self.store.named(table)
-        given = {row: labels[self.paths[row]] for row in self.offered.tolist() if self.paths[row] in labels}
+        given = {self.rows[path]: label for path, label in labels.items() if path in self.rows}
         # Without an image-text backbone, a name alone is nothing to learn from.
         classes = sorted({*all_classes_in(given.values()), *(named if self.start.fitter.texts else ())})
         start = replace(self.start.catalogue, about=self.start.catalogue.about._replace(named=named, usual=None))
         members = {row: classes_in(label) for row, label in given.items()}
         catalogue = start.with_classes(members, classes, self.store.has_several(table))
-        decisions = [table.decisions.get(path) for path in self.paths]
-        picked = self.start.catalogue.picked | [
-            bool(each and each.label and each.picked_by == MODEL) for each in decisions
-        ]
-        skipped = np.flatnonzero([bool(each and not each.label) for each in decisions])
+        decided = {self.rows[path]: each for path, each in table.decisions.items() if path in self.rows}
+        picked = self.start.catalogue.picked.copy()
+        picked[[row for row, each in decided.items() if each.label and each.picked_by == MODEL]] = True
+        skipped = np.array(sorted(row for row, each in decided.items() if not each.label), int)
         return replace(catalogue, picked=picked), skipped

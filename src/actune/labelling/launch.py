@@ -17,12 +17,13 @@ from actune.devices import choose_device, tune_process
 from actune.errors import ActuneError
 from actune.labelling.advisor import Advisor
 from actune.labelling.label_store import LabelStore
+from actune.labelling.memory import Memory
 from actune.labelling.secret import page_that_leads_to, workspace_token
 from actune.labelling.server import make_app
 from actune.labelling.session import Session
 from actune.models.backbones.stored import StoredBackbone
 from actune.workflow.execution.runner import available_cores, backbone_places, run_job
-from actune.workflow.planning.places import LOCKS, page_table
+from actune.workflow.planning.places import LOCKS, STATE, page_table
 from actune.workflow.results.workspace import Workspace
 from actune.workflow.stages.adapt import read_features
 
@@ -66,7 +67,7 @@ def open_session(dataset: str) -> Session:
     tower = _text_tower(workspace, dataset, features)
     start = fit(catalogue, features, settings.model_copy(update={"head": even}), device, tower=tower)
     (store := LabelStore(table, lock, page_images(prepared), folder)).pin()
-    (advisor := Advisor(start, store)).refit(store.table)
+    (advisor := Advisor(start, store, Memory(STATE / f"label-{dataset}.json"))).refit(store.table)
     return Session(advisor, Path(folder.images).expanduser(), catalogue.about.decoding)
 
 

@@ -5,15 +5,15 @@ import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, FastAPI, Request
+from fastapi import APIRouter, Body, FastAPI, Query, Request
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse, Response
 
 from actune.data.decode import UnreadableImage
 from actune.errors import ActuneError
-from actune.labelling.session import Session
+from actune.labelling.session import PAGE, Session, View
 
 FILES = Path(__file__).with_name("page")
 SMALL, LARGE = 360, 1600
@@ -24,7 +24,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 Text = Annotated[str, Body(embed=True)]
-Flag = Annotated[bool, Body()]
 
 
 class AnyText(JSONResponse):
@@ -39,10 +38,12 @@ def make_app(session: Session, token: str) -> FastAPI:
     # Another site may point its own name at this machine.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"], www_redirect=False)
     app.add_exception_handler(ActuneError, lambda _, error: AnyText({"error": str(error)}, 409))
-    app.add_exception_handler(OSError, lambda _, error: AnyText({"error": f"It was not saved: {error}"}, 507))
+    app.add_exception_handler(
+        OSError, lambda _, error: AnyText({"error": f"The server cannot use its disk: {error}."}, 507)
+    )
 
-    for address, name in {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}.items():
-        routes.get(address)(_sender(FILES / name))
+    for file in FILES.iterdir():
+        routes.get(f"/{file.name.removesuffix('index.html')}")(_sender(file))
 
     @routes.get("/images/{name}")
     def image(name: str, large: bool = False) -> Response:
@@ -52,13 +53,15 @@ def make_app(session: Session, token: str) -> FastAPI:
             return AnyText({"error": "The dataset has no such image."}, 404)
         return Response(picture, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 
-    @routes.get("/api/state")
-    def state(shown: str = "") -> Response:
-        return AnyText(session.state(shown.split(",")))
+    @routes.post("/api/state")
+    def state(shown: Annotated[list[str], Body(embed=True)]) -> Response:
+        return AnyText(session.state(shown))
 
     @routes.get("/api/page")
-    def page(view: Literal["next", "suspects", "skipped", "found"] = "next", phrase: str = "") -> Response:
-        return AnyText(session.found(phrase) if view == "found" else session.page(view))
+    def page(
+        view: View = "next", subject: str = "", file: str = "", count: Annotated[int, Query(gt=0)] = PAGE
+    ) -> Response:
+        return AnyText(session.page(view, subject, file, count))
 
     @routes.get("/api/why")
     def why(image: str) -> Response:
@@ -66,9 +69,11 @@ def make_app(session: Session, token: str) -> FastAPI:
 
     @routes.post("/api/labels")
     def labels(
-        labels: Annotated[dict[str, str | list[str]], Body()], checked: Flag = False, found: Flag = False
+        labels: Annotated[dict[str, str | list[str]], Body()],
+        seen: Annotated[dict[str, str | None], Body()],
+        view: Annotated[View, Body()],
     ) -> Response:
-        return AnyText({"undo": session.decide(labels, checked, found)})
+        return AnyText(session.decide(labels, seen, view))
 
     @routes.post("/api/classes")
     def add_class(name: Text) -> Response:
@@ -80,8 +85,7 @@ def make_app(session: Session, token: str) -> FastAPI:
 
     @routes.post("/api/undo")
     def undo(step: Text) -> Response:
-        session.store.undo(step)
-        return AnyText({})
+        return AnyText({"undo": session.store.undo(step)})
 
     app.include_router(routes)
     return app

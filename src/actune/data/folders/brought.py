@@ -9,13 +9,12 @@ from actune.data.folders.findings import Findings
 from actune.data.folders.groups import group_in
 from actune.data.folders.layout import folder_of, read_layout
 from actune.data.folders.tables.labels import LabelTable, joined_classes, read_labels
-from actune.data.folders.twins import without_style
+from actune.data.folders.twins import LONGEST_CODE, without_style
 from actune.data.settings import FolderSettings
 from actune.data.several import JOIN, NO_CLASS, Several, all_classes_in, respelt, split_label
 
 NONE = {"None", "NONE", "nil"}  # how programs print a missing value, and how people name a class
 SEPARATORS = (JOIN, "|")
-LONGEST_CODE = 2  # the classes A and a, or Aa and AA, are meant to differ
 
 
 class Brought:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 RARE = 3  # times fewer images than its twin
 LONG_NAME, LONGEST_NAME = 6, 100
+LONGEST_CODE = 2  # the classes A and a, or Aa and AA, are meant to differ
 
 
 def doubtful_classes(counts: dict[str, int]) -> Iterator[tuple[str, str]]:
