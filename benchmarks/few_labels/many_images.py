@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from benchmarks.few_labels.datasets import KEPT
 from benchmarks.few_labels.timing import FIRST_LABELS, SNAKEMAKE, write_labels
 from benchmarks.figures import Table
-from benchmarks.measuring import cost_of, table
+from benchmarks.measuring import Cost, cost_of, table
 
 COUNTS, SIDE, CLASSES = (10_000, 100_000), 32, 3
 BACKBONE = "timm/mobilenetv3_small_100.lamb_in1k"
@@ -27,13 +27,18 @@ def lay_out(count: int, root: Path) -> None:
     write_labels([(f"{number}.jpg", str(number % CLASSES)) for number in range(FIRST_LABELS)], root)
 
 
+def make_workspace(root: Path) -> Cost:
+    init = cost_of(f"actune init work --images photos --labels labels.csv --backbone {BACKBONE}".split(), root)
+    params = YAML().load(root / "work/params.yaml")
+    params["adapt"]["images"]["backbones"] = [{"name": BACKBONE, "size": SIDE}]
+    YAML().dump(params, root / "work/params.yaml")
+    return init
+
+
 def measure(count: int) -> list[str]:
     with tempfile.TemporaryDirectory(dir=KEPT) as folder:
         lay_out(count, root := Path(folder))
-        init = cost_of(f"actune init work --images photos --labels labels.csv --backbone {BACKBONE}".split(), root)
-        params = YAML().load(root / "work/params.yaml")
-        params["adapt"]["images"]["backbones"] = [{"name": BACKBONE, "size": SIDE}]
-        YAML().dump(params, root / "work/params.yaml")
+        init = make_workspace(root)
         first = cost_of(SNAKEMAKE.split(), root / "work")
         sizes = {(each := path.stat()).st_ino: each.st_size for path in (root / "work").rglob("*")}
     seconds, gigabytes = init.seconds + first.seconds, max(init.gigabytes, first.gigabytes)

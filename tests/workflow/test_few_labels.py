@@ -195,7 +195,7 @@ def test_snakemake_encodes_a_job_for_each_shard_and_a_killed_run_keeps_them(work
 def test_very_few_labels_give_a_good_model(workspace, labels_a_class):
     workspace(labelled=3 * labels_a_class)
     edit_params(Path(), {"adapt.images.backbones": [str(save_timm_file(Path("..")))]})
-    assert "Use ACT and UBGEAN on frozen backbones" in (build() / "report.html").read_text()
+    assert "a classifier on pretrained networks" in (build() / "report.html").read_text()
     assert accuracy_on_fresh_photos(MODEL) > 0.9
 
 

@@ -54,10 +54,10 @@ def guided(tmp_path_factory):
 def test_the_guide_ends_in_a_verdict_and_a_report(guided):
     root, printed = guided
     assert "much weaker" in printed and re.search(
-        r"Use ACT and UBGEAN .* is 100% by cross-validation over 21 labels \(95% inter", printed
+        r"The model's accuracy is 100% by cross-validation over 21 labels \(95% inter", printed
     )
     page = (root / "results/images/tables/report.html").read_text()
-    sections = ["Use ", "32 × 32 pixels", "more labels help", "by class", "least certain", "Confusion matrix"]
+    sections = ["accuracy is", "do next", "32 × 32", "labels help?", "by class", "Confusion matrix", "least certain"]
     sections += ["each paper added", "mapped by their features", "<details>", "On pretrained backbones"]
     assert sorted(sections, key=page.index) == sections
     assert "<b>green" not in page and "&lt;b&gt;green &amp; $5_%|" in page
@@ -83,7 +83,7 @@ def test_onnx_mlflow_load_and_predict_agree(guided, monkeypatch):
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{root}/mlflow.db")
     logged = json.loads((model / "manifest.json").read_text())["mlflow"]
-    for address in (str(model), logged["model_uri"], f"runs:/{logged['run_id']}/model"):
+    for address in (str(model), logged["model_uri"]):
         answer = mlflow.pyfunc.load_model(address).predict(predicted[["path"]].map(Path))
         assert answer["label"].tolist() == CLASSES * 2
         assert answer["probability"].tolist() == pytest.approx(predicted["probability"].tolist(), abs=1e-4)

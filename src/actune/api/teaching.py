@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from actune.api.images import catalogue_of
-from actune.classifier.estimates import Estimate
+from actune.classifier.estimates import estimate_in
 from actune.classifier.teacher import Teacher, plan_lessons
 from actune.data.catalogue import Catalogue
 from actune.data.class_names import plain_spelling
@@ -36,6 +35,5 @@ def lessons_for(
     probabilities = np.zeros((len(rows), len(classes)), np.float32)
     for part in np.array_split(asked := np.union1d(plan.learnt, plan.held), 1 + len(asked) // 64):
         probabilities[part] = run_on_all(model, list(map(catalogue.picture, part))).probabilities
-    estimate: Estimate | None = TypeAdapter(Estimate | None).validate_python(description.get("estimate"))
     shares, safe = np.zeros(len(classes), np.float32), description.get("safe_changes", [])
-    return catalogue, Teacher(plan, probabilities, model.thresholds, shares, estimate, safe)
+    return catalogue, Teacher(plan, probabilities, model.thresholds, shares, estimate_in(description), safe)

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from actune.classifier.balanced import (
     ClassScore,
@@ -58,6 +59,12 @@ class PrecisionEstimate:
 
 
 Estimate = AccuracyEstimate | PrecisionEstimate
+
+
+def estimate_in(description: dict[str, Any]) -> Estimate | None:
+    """Reads the estimate from the content of a model.json."""
+    estimate: Estimate | None = TypeAdapter(Estimate | None).validate_python(description.get("estimate"))
+    return estimate
 
 
 class Credits(NamedTuple):
@@ -172,6 +179,11 @@ class HeldOutPredictions:
             truth, predicted = (each[:, None] == np.arange(classes) for each in (truth, predicted))
         return [each._replace(count=each.count // repeats) for each in by_class(truth, predicted)]
 
+    def confusion(self) -> np.ndarray:
+        """Counts the predictions of all repeats, by label and then by prediction. It is for one class an image."""
+        classes = self.probabilities.shape[2]
+        return np.bincount((classes * self.truth + self.predicted).ravel(), minlength=classes**2).reshape(classes, -1)
+
     def by_class_score(self) -> list[float | None]:
         """Gives each class's part of the score: its recall, or its average precision."""
         values, classes, _ = self.credits
@@ -179,10 +191,18 @@ class HeldOutPredictions:
         return [100 * float(values[:, own].mean()) if own.any() else None for own in members]
 
     def gain_over(self, other: "HeldOutPredictions") -> Interval:
-        """Pairs the two on the rows and in the repeats that both have."""
+        """Pairs the two on the rows that both have. The `other` has as many repeats, or one."""
         ours, theirs = self.beside(other).credits, other.beside(self).credits
-        repeats = min(len(self.probabilities), len(other.probabilities))
-        return balanced_gain(ours.values[:repeats], theirs.values[:repeats], ours.classes, ours.groups)
+        return balanced_gain(ours.values, theirs.values, ours.classes, ours.groups)
+
+    def interval_of(self, other: "HeldOutPredictions") -> Interval:
+        """Gives the other's score as this one's less its gain, so that the three figures always agree.
+
+        That is the other's own score, unless it was judged on only some of these images.
+        """
+        own = other.interval()
+        shift = self.score - self.gain_over(other).value - own.value
+        return Interval(*np.clip(np.add(own, shift), 0, 100).tolist())
 
     def _widening(self) -> float:
         """Folds learn from each other, so their mistakes are not independent: if one image misleads about another,

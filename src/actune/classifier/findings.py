@@ -65,9 +65,9 @@ class Validated:
     estimate: Estimate | None = None
     curve: dict[int, Interval] = field(default_factory=dict)  # by the number of labels that a fold learns from
     last_step: Interval | None = None  # of the curve, as a paired gain
-    gains: dict[str, Interval] = field(default_factory=dict)  # over each control
+    gains: dict[str, Interval] = field(default_factory=dict)  # over each control, on the images behind the estimate
     suspects: Suspects | None = None
-    near_duplicates: np.ndarray | None = None  # (2, images): labelled rows, and their sets. None with the user's groups
+    near_duplicates: np.ndarray | None = None  # (2, images): rows, and their sets. None with the user's groups
 
 
 @with_config(ConfigDict(arbitrary_types_allowed=True))

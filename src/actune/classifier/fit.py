@@ -4,7 +4,8 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -13,12 +14,13 @@ import numpy as np
 import torch
 
 from actune.classifier.act import safe_changes, shares_of_ways
+from actune.classifier.balanced import Interval
 from actune.classifier.calibration import Calibration
 from actune.classifier.cases import Case
 from actune.classifier.detector import detector_head, fit_detector, usual_rows
 from actune.classifier.estimates import HeldOutPredictions, Method
 from actune.classifier.findings import Alarms, Findings
-from actune.classifier.fitter import DEFAULT, PROBE, Fitter, Unlabelled
+from actune.classifier.fitter import DEFAULT, NO_NAMES, PROBE, Fitter, Unlabelled
 from actune.classifier.mapping import map_images
 from actune.classifier.novelty import fit_novelty
 from actune.classifier.settings import OnBackbones
@@ -39,6 +41,7 @@ from actune.papers.evaluation.rows import Row
 
 Role = Literal["default", "challenger"]  # the second is chosen among others, so only test images can judge it
 SUGGESTED = 100
+CONTROLS = ("no_act", "no_consistency", NO_NAMES)
 
 
 def fit(
@@ -87,6 +90,7 @@ class Fit:
         self.catalogue, self.fitter, self.is_tested, self.refits = catalogue, fitter, is_tested, refits
         self.learnt = catalogue.only(fitter.target.rows)
         self.validation, self.suggester = Validation(fitter, self.learnt, repeats), Suggester(fitter, catalogue)
+        self._judged_as = cache(self._predict_for_the_estimate)
 
     def relabelled(self, catalogue: Catalogue, repeats: int | None = None) -> "Fit":
         """Fits the same images with other labels, which keeps all that needs none."""
@@ -161,10 +165,17 @@ class Fit:
     @cached_property
     def judged(self) -> HeldOutPredictions:
         """Predicts the images that the estimate rests on."""
+        return self._judged_as(DEFAULT)
+
+    def _predict_for_the_estimate(self, name: str) -> HeldOutPredictions:
         if len(self.fair_test):
-            logits = self.fitter.logits(self.learnt, self.fair_test)
+            logits = self.fitter.logits(self.learnt, self.fair_test, name)
             return self.held_out(self.fair_test, logits, self.calibration, "test")
-        return self.validation.judged()
+        return self.validation.judged(name)
+
+    def _gains(self) -> dict[str, Interval]:
+        names = [name for name in self.fitter.variants if name in CONTROLS and self.judged.estimate()]
+        return {name: self.judged.gain_over(control) for name in names if (control := self._judged_as(name)).estimate()}
 
     @cached_property
     def compared(self) -> HeldOutPredictions:
@@ -183,7 +194,7 @@ class Fit:
             image_map,
             self.judged,
             self.compared,
-            self.validation.examine(),
+            replace(self.validation.examine(), gains=self._gains()),
             picked=int(self.catalogue.picked[self.learnt.labelled].sum()),
             test_twins=int(self._has_twin.sum()),
             refit_labels=len(self.catalogue.labelled) if self.refits else 0,
@@ -197,18 +208,19 @@ class Fit:
             return
         if len(self.fair_val):
             yield from _scores(DEFAULT, self._on_val(), "val_")
-        if len(self.fair_test):
+        variants, test = [*self.fitter.variants, *[PROBE] * bool(len(self.learnt.labelled))], self.fair_test
+        if len(test):
             yield from _scores(DEFAULT, self.judged)
-        variants = [*self.fitter.variants, *[PROBE] * bool(len(self.learnt.labelled))]
-        for name in variants if self.validation.judged().estimate() else []:
+        for name in variants if (whole := self.validation.judged()).estimate() else []:
             if (judged := self.validation.judged(name)).estimate():
-                yield from _scores(name, judged, "cv_")
-        test, learnt = self.fair_test, self.catalogue.only(self.catalogue.rows("train", "val"))
-        cases: list[tuple[int | None, int | None]] = [(None, None), *product(shots, range(draws))]
-        for count, draw in cases if len(test) else []:
-            drawn = learnt if draw is None else learnt.only(per_class_sample(learnt.strata, count, draw))
+                yield from _scores(name, judged, "cv_", beside=whole)
+        for name in [name for name in variants if len(test) and name != DEFAULT]:
+            yield from _scores(name, self._judged_as(name))
+        learnt = self.catalogue.only(self.catalogue.rows("train", "val"))
+        for count, draw in product(shots, range(draws)) if len(test) else []:
+            drawn = learnt.only(per_class_sample(learnt.strata, count, draw))
             plain = Calibration(1, self.fitter.log_shares(drawn), self.calibration.thresholds)
-            for name in [name for name in variants if count or name != DEFAULT]:
+            for name in variants:
                 judged = self.held_out(test, self.fitter.logits(drawn, test, name), plain, "test")
                 yield from _scores(name, judged, "", count, draw)
 
@@ -270,9 +282,16 @@ def _own_folder(home: Path, images: list[Unlabelled], recipe: str) -> Path:
 
 
 def _scores(
-    name: str, judged: HeldOutPredictions, prefix: str = "", shots: int | None = None, draw: int | None = None
+    name: str,
+    judged: HeldOutPredictions,
+    prefix: str = "",
+    shots: int | None = None,
+    draw: int | None = None,
+    beside: HeldOutPredictions | None = None,
 ) -> list[Row]:
-    scores = {"top1": 100 * float(judged.correct.mean()), "balanced_top1": judged.score}
+    """A control may have been judged on fewer images than the classifier that it stands `beside`."""
+    score = beside.interval_of(judged).value if beside else judged.score
+    scores = {"top1": 100 * float(judged.correct.mean()), "balanced_top1": score}
     if judged.several:
-        scores = {"mean_average_precision": judged.score}
+        scores = {"mean_average_precision": score}
     return [Row(name, prefix + metric, value, shots, draw) for metric, value in scores.items()]

@@ -15,14 +15,14 @@ from actune.classifier.calibration import Calibration, calibrate_each, fit_scale
 from actune.classifier.cases import Case
 from actune.classifier.estimates import HeldOutPredictions
 from actune.classifier.findings import Suspects, Validated
-from actune.classifier.fitter import DEFAULT, NO_NAMES, Fitter
+from actune.classifier.fitter import DEFAULT, Fitter
 from actune.data.catalogue import Catalogue
 from actune.models.decisions import confidence, decide
 from actune.progress import progress
 
 FOLDS = 5
-CONTROLS = ("no_act", "no_consistency", NO_NAMES)
 SHARES = (0.25, 0.5)  # of the labels, on the learning curve
+NEAR = 1.1  # times as many labels, which makes no further point
 MOST_REPEATS, LABELS_OVER_ALL_REPEATS = 3, 400
 MOST_LABELS_IN_A_FIT = 5000
 CLASSIFIED_AT_ONCE = 200_000  # images times classes, of the folds that are fitted together
@@ -83,18 +83,19 @@ class Validation:
     def examine(self) -> Validated:
         judged, near_duplicates = self.judged(), None
         if self.catalogue.groups is None:
-            _, sets, sizes = np.unique(self.groups[self.rows], return_inverse=True, return_counts=True)
-            near_duplicates = np.stack([self.rows, sets])[:, sizes[sets] > 1]
+            _, sets, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+            near_duplicates = np.stack([np.arange(len(sets)), sets])[:, sizes[sets] > 1]
         if not (estimate := judged.estimate()):
             return Validated(suspects=self.suspects(), near_duplicates=near_duplicates)
-        # A class keeps one label at least, so a smaller share need not have fewer.
+        # A class keeps one label at least, so a smaller share need not have many fewer.
         shares = {self._labels_in_a_fit(share): share for share in (*SHARES, 1)}
+        shares = {
+            count: share for count, share in shares.items() if not any(count < more < NEAR * count for more in shares)
+        }
         points = {count: point for count, share in shares.items() if (point := self.judged(share=share)).estimate()}
-        curve = {count: point.interval() for count, point in points.items()}
+        curve = {count: judged.interval_of(point) for count, point in points.items()}
         last_step = judged.gain_over(list(points.values())[-2]) if len(points) > 1 else None
-        controls = {name: self.judged(name) for name in self.fitter.variants if name in CONTROLS}
-        gains = {name: judged.gain_over(control) for name, control in controls.items() if control.estimate()}
-        return Validated(estimate, curve, last_step, gains, self.suspects(), near_duplicates)
+        return Validated(estimate, curve, last_step, suspects=self.suspects(), near_duplicates=near_duplicates)
 
     def _labels_in_a_fit(self, share: float) -> int:
         """Counts the labels that a fold learns from, on average."""

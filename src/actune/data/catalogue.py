@@ -165,7 +165,8 @@ class Catalogue:
         return label_of(self.classes[each] for each in (np.flatnonzero(truth) if np.ndim(truth) else [int(truth)]))
 
     def label(self, row: int) -> str:
-        return self.spell(self.truth(np.array([row]))[0])
+        """Gives empty text for an image without a label."""
+        return "" if self.labels[row] == UNLABELLED else self.spell(self.truth(np.array([row]))[0])
 
     @property
     def counts(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -150,7 +150,7 @@ class LabelStore:
             restored = now.decisions | {
                 path: old for path, (old, new) in paths.items() if now.decisions.get(path) == new
             }
-            untouched = {name: old for name, (old, new) in parts.items() if getattr(now, name) == new}
+            untouched: Any = {name: old for name, (old, new) in parts.items() if getattr(now, name) == new}
             return now._replace(decisions={path: each for path, each in restored.items() if each}, **untouched)
 
         self._check_several(after)

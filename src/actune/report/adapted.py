@@ -36,10 +36,10 @@ def adapted_table(rows: pd.DataFrame) -> Table:
     header = [f"{name}, all labels" if count == "all" else f"{name}, {count} a class" for (name, count), _ in columns]
     caption = (
         "Each control has the same features and labels. The plain probe is logistic regression on the first "
-        "backbone's last layer. With a count of labels a class, the ± is over draws of them, not over seeds. "
-        "Where no test images were set aside, the score is cross-validated. Among few images, a difference of a few "
-        "points is chance."
+        "backbone's last layer. Where no test images were set aside, the score is cross-validated. Among few images, "
+        "a difference of a few points is chance."
     )
+    caption += " With a count of labels a class, the ± is over draws of them." * bool(scores["shots"].notna().any())
     return Table(
         "adapted", f"On pretrained backbones: {measured}, %", caption, ["classifier", *header], body, over="draws"
     )

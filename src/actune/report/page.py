@@ -1,11 +1,13 @@
 """A report, and the files that show it."""
 
 import base64
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup, escape
 
 from actune.report.figures import Picture
 from actune.report.latex import as_latex
@@ -14,6 +16,7 @@ from actune.report.settings import TableSettings
 from actune.report.table import SPREADS, Table, escape_markdown
 from actune.report.tables import HEADLINES
 
+CODE = re.compile(r"`((?:actune |--)[^`]+|[a-z_.]+)`")  # not just any backticks, which a class's name may hold
 FIGURES_IN_MARKDOWN = ("finetuning_accuracy", "few_shot", "sweep_", "theory_")
 
 
@@ -30,6 +33,8 @@ class Report:
 
     @property
     def how_to_read(self) -> str:
+        if not any(table.has_means_over_seeds for table in self.tables):
+            return ""
         return (
             f"A cell is the mean ± {SPREADS[self.settings.spread]} over seeds, with the count of seeds in brackets; "
             + "a difference always has its 95% interval, and " * (self.settings.spread != "interval")
@@ -40,7 +45,7 @@ class Report:
         self.tables = [table.styled(self.settings) for table in self.tables]
         texts = {"report.html": self._html(), "results.md": self._markdown(), "cells.csv": self._cells()}
         for table in [*self.tables, *(self.review.tables if self.review else [])]:
-            texts[f"{table.name}.md"] = f"{table.markdown()}\n{self.how_to_read}\n"
+            texts[f"{table.name}.md"] = table.markdown() + f"\n{self.how_to_read}\n" * table.has_means_over_seeds
             texts[f"{table.name}.tex"] = as_latex(table, self.settings, self.name)
         for name, text in texts.items():
             (out / name).write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -53,7 +58,8 @@ class Report:
         further = [table.plain() for table in self.tables if table.name.startswith(("sweep_", "theory_"))]
         if self.review:
             contest = [table.plain() for table in self.review.tables if table.name in ("contest", "student")]
-            headlines = [*contest, *further, "\n".join([self.review.verdict, *self.review.details])]
+            steps = "\n".join(["What to do next:", *(f"- {step}" for step in self.review.steps)])
+            headlines = [*contest, *further, "\n".join([self.review.verdict, *self.review.details]), steps]
         else:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
             headlines += further
@@ -70,25 +76,28 @@ class Report:
     def _html(self) -> str:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+        environment.filters["with_code"] = lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
         return template.render(report=self)
 
     def _markdown(self) -> str:
-        opening = [
-            f"# Results: {self.name}",
-            self.review.verdict if self.review else "",
-            self.settings.note.strip(),
-            self.how_to_read,
-        ]
+        opening, tables = [f"# Results: {self.name}"], self.tables
+        if review := self.review:
+            steps = "\n".join(f"- {_in_markdown(step)}" for step in review.steps)
+            opening += [
+                *map(_in_markdown, [review.about, review.verdict]),
+                steps,
+                _in_markdown(" ".join(review.details)),
+            ]
+            tables = [*review.tables, *tables]
+        opening += [self.settings.note.strip(), self.how_to_read]
         opening += [f"Warning: {escape_markdown(text)}" for text in self.warnings]
         figures = [
             f"## {p.title}\n\n![{p.title}]({p.name}.png)"
             for p in self.pictures
             if p.name.startswith(FIGURES_IN_MARKDOWN)
         ]
-        return (
-            "\n\n".join(filter(None, [*opening, *(table.markdown().strip() for table in self.tables), *figures])) + "\n"
-        )
+        return "\n\n".join(filter(None, [*opening, *(table.markdown().strip() for table in tables), *figures])) + "\n"
 
     def _cells(self) -> str:
         """Each cell that was measured, with the jobs and MLflow runs behind it."""
@@ -108,3 +117,8 @@ class Report:
         ]
         columns = ["table", "row", "column", "mean", "margin", "seeds", "jobs", "mlflow_runs"]
         return str(pd.DataFrame(records, columns=columns).astype({"seeds": "Int64"}).to_csv(index=False))
+
+
+def _in_markdown(text: str) -> str:
+    """Escapes all but the commands, which stand between backticks."""
+    return "".join(f"`{part}`" if place % 2 else escape_markdown(part) for place, part in enumerate(CODE.split(text)))

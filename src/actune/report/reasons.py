@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 SHOWN = 3  # images of a section, since each costs a pass forwards and one back
 EXPLAINED = (
-    "Below them, the first few have a row each: what speaks for the other class, in red and yellow, and then the "
-    "labelled images that are most like it."
+    "The first few then have a row each. It marks what speaks for the other class in red and yellow, and shows the "
+    "labelled images that are most alike."
 )
 
 

@@ -25,8 +25,8 @@ class Section:
     legend: dict[str, str] = field(default_factory=dict)  # class: colour; not in the figure, whose font lacks scripts
 
     @classmethod
-    def of(cls, shown: Table | Picture) -> "Section":
-        return cls(shown.title, table=shown) if isinstance(shown, Table) else cls(shown.title, picture=shown)
+    def of(cls, table: Table) -> "Section":
+        return cls(table.title, table=table)
 
 
 def thumbnails(catalogue: Catalogue, rows: np.ndarray, titles: Iterable[str]) -> list[Picture]:

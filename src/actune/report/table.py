@@ -63,6 +63,10 @@ class Table:
     def estimated(self) -> list[Cell]:
         return [cell for row in self.rows for cell in row if cell.spec and cell.is_counted]
 
+    @property
+    def has_means_over_seeds(self) -> bool:
+        return self.over == "seeds" and bool(self.estimated)
+
     def styled(self, settings: TableSettings) -> "Table":
         return replace(self, rows=[[cell.styled(settings) for cell in row] for row in self.rows])
 

@@ -98,7 +98,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             spec=".3g",
         ),
         pivot(
-            rows[rows["protocol"] == "data"],
+            rows[(rows["protocol"] == "data") & (rows["value"] > 0)],
             "splits",
             "Splits",
             "These are the numbers of images and of classes.",

@@ -20,8 +20,8 @@ BASES = {
     "its teacher": "by its teacher's score on {:,} labels, less what their disagreements cost",
 }
 BY_NAMES_ALONE = (
-    "it has learnt from the classes' names and your images alone. There is no estimate of how good it is until you "
-    "label some images, as with `actune label`"
+    "The model has learnt from the classes' names and your images alone. There is no estimate of how good it is "
+    "until you label some images."
 )
 WAYS = {
     "average": "what it shows on average",
@@ -30,9 +30,9 @@ WAYS = {
     "detail": "its least usual patches",
     "shape": "its proportions and size",
 }
-ON_BACKBONES = {
-    "adapt": "ACT and UBGEAN on frozen backbones",
-    "student": "the student, which is better than its teacher",
+KINDS = {
+    "adapt": "The model is a classifier on pretrained networks, which it leaves unchanged.",
+    "student": "The model is the student, which is better than its teacher.",
 }
 
 
@@ -44,6 +44,7 @@ def describe(
     tied = [each.name for each in candidates if each is not winner and lead(winner, each) <= 0]
     details = [
         *_basis(findings.judged, findings, classes),
+        _kind(winner.name),
         *_relied_on(findings.ways),
         *_about_names(findings),
         *_against_controls(candidates, controls),
@@ -67,28 +68,26 @@ def describe(
         for each in sorted(candidates, key=lambda each: (each is not winner, -each.accuracy()))
     ]
     has_no_labels = findings.names and findings.names.unlabelled == classes and not findings.estimate
-    verdict = f"Use {_title(winner.name)}: {BY_NAMES_ALONE if has_no_labels else _score(findings.judged)}."
+    verdict = BY_NAMES_ALONE if has_no_labels else _score(findings.judged)
     return _stored(verdict, details, winner.name, standings if len(candidates) > 1 else [])
 
 
 def without_labels(encoder: str | None) -> dict[str, Any]:
-    exported = f"the '{encoder}' encoder is exported as it is" if encoder else "ACT's embedding is exported"
-    hint = (
-        "If all these images are good and you want a detector of unusual ones, name that class, as with --class good."
-    )
-    verdict = f"There are no labels, so no classifier could be fitted: {exported}."
-    return _stored(verdict, [] if encoder else [hint], encoder or "adapt", [])
+    verdict = "These images have no labels, so there is no classifier yet."
+    source = f"the '{encoder}' encoder" if encoder else "pretrained networks, and is fitted to your images"
+    details = [f"The exported model only gives features, as for `actune embed`. It is made of {source}."]
+    if not encoder:
+        details.append("If all these images are good, `actune init --class good` makes a detector of unusual ones.")
+    return _stored(verdict, details, encoder or "adapt", [])
 
 
 def of_detector(usual: str, alarms: Alarms) -> dict[str, Any]:
     verdict = (
-        f"Use the detector of unusual images: it has learnt from {alarms.learnt:,} of the class {usual!r}, and is set "
-        f"to raise a false alarm for {alarms.rate:.1%} of new ones like them."
+        f"The model is a detector of unusual images. It has learnt from {alarms.learnt:,} images of the class "
+        f"{usual!r}, and is set to raise a false alarm for {alarms.rate:.1%} of new ones like them."
     )
-    details = [
-        "It relies on the patches that are least like any in those images. `actune explain` shows where they are."
-    ]
-    details.append("If they are many shots of a few things, name their groups, or new things will raise more alarms.")
+    details = ["It looks for the patches that are least like any that it knows. `actune explain` shows where they are."]
+    details.append("If your images are many shots of a few things, name their groups, or it will raise more alarms.")
     for kind, novelty in {"that class": alarms.of_usual, "other classes": alarms.of_others}.items():
         if len(novelty):
             details.append(
@@ -103,27 +102,27 @@ def _stored(verdict: str, details: list[str], winner: str, candidates: list[dict
     return {"format": FORMAT, "verdict": verdict, "details": details, "winner": winner, "candidates": candidates}
 
 
-def _title(name: str) -> str:
-    return ON_BACKBONES.get(name) or f"ACT and UBGEAN on the frozen '{name.partition('/')[0]}' encoder"
+def _kind(name: str) -> str:
+    return KINDS.get(name) or f"The model is a classifier on the '{name.partition('/')[0]}' encoder."
 
 
 def _score(judged: HeldOutPredictions) -> str:
     if not (estimate := judged.estimate()):
-        return "there are too few labels to say how good it is"
-    guessing = "guessing" if judged.several else "always guessing the largest class"
-    return (
-        f"its {estimate.title} is {estimate.score:.0f}% {BASES[judged.method].format(estimate.images)} "
-        f"(95% interval {estimate.low:.0f}% to {estimate.high:.0f}%), where {guessing} scores {judged.by_guessing:.0f}%"
-    )
+        return "The model is ready, but there are too few labels to say how good it is."
+    figure = f"{estimate.score:.0f}% {BASES[judged.method].format(estimate.images)}"
+    figure += f" (95% interval {estimate.low:.0f}% to {estimate.high:.0f}%)"
+    if judged.several:
+        return f"The model's {estimate.title} is {figure}, where guessing scores {judged.by_guessing:.0f}%."
+    return f"The model's accuracy is {figure}, where guessing scores {judged.by_guessing:.0f}%."
 
 
 def _relied_on(ways: dict[str, float]) -> Iterator[str]:
     used = sorted(((share, WAYS[way]) for way, share in ways.items() if share), reverse=True)
     if len(used) > 1:
         *first, last = (f"{text} ({share:.0%})" for share, text in used)
-        yield f"Of a picture, the model relies on {', '.join(first)} and {last}."
+        yield f"The model judges a picture by {', '.join(first)} and {last}."
     elif used:
-        yield f"Of a picture, the model relies on {used[0][1]}."
+        yield f"The model judges a picture by {used[0][1]}."
 
 
 def _about_names(findings: Findings) -> Iterator[str]:
@@ -136,11 +135,14 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
     if estimate := judged.estimate():
         counts = np.bincount(judged.credits.classes)
         if isinstance(estimate, PrecisionEstimate):
+            yield "The score is 100% if, for each class, the model ranks the images that have it above all others."
             yield (
                 f"With each class's threshold, its macro F1 is {estimate.macro_f1:.0f}% "
                 f"(95% interval {estimate.f1_low:.0f}% to {estimate.f1_high:.0f}%)."
             )
-        elif counts.max() > UNEVEN * counts[counts > 0].min():
+        else:
+            yield "The score is balanced accuracy, in which every class counts alike."
+        if not judged.several and counts.max() > UNEVEN * counts[counts > 0].min():
             yield (
                 f"With every image counting alike, its accuracy is {judged.correct.mean():.0%}, and that of always "
                 f"guessing the largest class {counts.max() / counts.sum():.0%}."
@@ -158,7 +160,7 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
         yield f"{twins:,} test images have a near-duplicate or their group among the other labels, and are not scored."
     if judged.method != "cross-validation" and (beside := findings.validated.estimate):
         yield (
-            f"On frozen features, cross-validation over {beside.images:,} other labels gives "
+            f"Cross-validation of the classifier over {beside.images:,} labels gives "
             f"{beside.score:.0f}% ({beside.low:.0f}% to {beside.high:.0f}%)."
         )
 

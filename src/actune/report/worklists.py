@@ -33,6 +33,15 @@ def write_suspects(path: Path, found: Suspects, catalogue: Catalogue) -> None:
     _write(path, ["path", "label", headings.LOOKS_LIKE, "probability"], rows)
 
 
+def write_near_duplicates(path: Path, groups: list[np.ndarray], catalogue: Catalogue) -> None:
+    rows = [
+        [catalogue.name(row), catalogue.label(row), str(number)]
+        for number, group in enumerate(groups, 1)
+        for row in group.tolist()
+    ]
+    _write(path, ["path", "label", "group"], rows)
+
+
 def _write(path: Path, header: list[str], rows: list[list[str]]) -> None:
     # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:

@@ -39,7 +39,7 @@ class Traced(NamedTuple):
 
 class Checked(NamedTuple):
     error: float  # the largest difference from torch, relative to the outputs
-    seconds: float  # for an image, on the CPU
+    seconds: float  # for an image, on one core
 
 
 @torch.no_grad()
@@ -66,15 +66,17 @@ def export_onnx(
     onnx.helper.set_model_props(traced.graph, stated | {"key": key})
     onnx.save(traced.graph, path)
 
-    session, errors = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), []
+    # One thread's own clock leaves out whatever else the machine is doing.
+    (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+    session, errors, seconds = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]), [], []
     for count in (1, len(traced.images)):
-        started = time.perf_counter()
+        started = time.thread_time()
         outputs = zip(session.run(None, {"images": traced.images[:count]}), expected, strict=True)
-        seconds = (time.perf_counter() - started) / count
+        seconds.append((time.thread_time() - started) / count)
         errors += [np.abs(ours - theirs[:count]).max() / max(1, np.abs(theirs).max()) for ours, theirs in outputs]
     if not (error := float(np.max(errors))) <= TOLERANCE:
         raise ActuneError(f"The ONNX model differs from torch by {error:.2g} of its output, so it was not exported.")
-    return Checked(error, seconds)
+    return Checked(error, min(seconds))
 
 
 def _outputs(head: Head | Model, encoded: Tensor) -> dict[str, Tensor]:

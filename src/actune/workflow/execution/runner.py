@@ -224,6 +224,7 @@ def _run_stage(workspace: Workspace, task: Task) -> None:
         model = task.logged_model if task.logged_model.exists() else None
         artifacts = [task.out / "manifest.json", *task.artifacts]
         record.log_results(read_scores(task.out), artifacts, model, task.device_used)
+        record.content["headline"] = task.headline
         record.end("FINISHED")
         publish(workspace, job, task.out)
     if record.deliver():

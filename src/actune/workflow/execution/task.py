@@ -42,6 +42,8 @@ class Task:
     shard: tuple[int, int] | None = None  # it only encodes this one of so many, and gives no result
     gpu: int | None = None
     artifacts: list[Path] = field(default_factory=list)  # for MLflow
+    # For MLflow's first screen: the job that made the `model`, and a `text` in Markdown about it.
+    headline: dict[str, str] | None = None
     measured: dict[str, float] = field(default_factory=dict)  # for the manifest, since it differs from run to run
     device_used: str = "cpu"
 

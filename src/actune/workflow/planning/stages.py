@@ -22,6 +22,7 @@ FOLDER_READER = {
 }
 # What each stage's last version changed.
 LOOKS = "the classifier may use the classes' names, and a picture's layout, shape and unusual patches"
+ONE_SET = f"{LOOKS}; and its gains are of the predictions behind its estimate"
 PROBED = "the student starts from a probe, and keeps its BatchNorm statistics"
 
 STAGES: Registry[Stage] = Registry("stage")
@@ -42,12 +43,12 @@ _register_long("pretrain", "dataset method seed", "prepare cache pretrain")  # i
 _register_long("evaluate", "dataset method seed", "prepare cache pretrain")
 _register_long("finetune", "dataset method objective seed", "prepare pretrain")
 _register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=4, change=LOOKS)
-_register("adapt", "dataset", "prepare features", gpu=True, version=6, change=LOOKS)
+_register("adapt", "dataset", "prepare features", gpu=True, version=7, change=ONE_SET)
 _register_long(
     "student", "dataset", "prepare pretrain features adapt", "results/{name}/student", version=2, change=PROBED
 )
 _register("sweep", "sweep", "evaluate finetune adapt")
 _register_long("theory", "study", "prepare")
-_register_long("select", "dataset", "prepare pretrain adapt student", version=5, change=LOOKS)
+_register_long("select", "dataset", "prepare pretrain adapt student", version=6, change=ONE_SET)
 _register("export", "dataset", "prepare select", "results/{name}/model", version=2, change="torch exports the head too")
 _register("tables", "", " ".join(STAGES), "results/{name}/tables")

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from actune.classifier.estimates import estimate_in
 from actune.data.catalogue import Catalogue, open_catalogue
 from actune.data.views.render import to_float
 from actune.models import labelled
+from actune.models.description import read_description
 from actune.models.store import copy_model, save_in_one_file
 from actune.papers.evaluation.rows import Row
 from actune.progress import log
@@ -42,4 +44,8 @@ def export(task: Task, model: Path, catalogue: Catalogue) -> list[Row]:
         saving.result()
     log.info("ONNX and torch differ by %.1g of the output", error)
     task.measured["seconds_per_image"] = round(seconds, 5)
-    return [Row("export", "onnx_error", error)]
+    rows = [Row("export", "onnx_error", error)]
+    if estimate := estimate_in(read_description(model)):
+        scores = {"estimate": estimate.score, "estimate_low": estimate.low, "estimate_high": estimate.high}
+        rows += [Row(task.job.stage, name, value) for name, value in scores.items()]
+    return rows

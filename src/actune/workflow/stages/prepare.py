@@ -45,5 +45,5 @@ def run(
     counts = {f"{name}_images": len(catalogue.rows(name)) for name in splits}
     counts["labelled_train_images"] = int((catalogue.labels[catalogue.rows("train")] != UNLABELLED).sum())
     counts["classes"] = len(catalogue.classes)
-    log.info(", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()))
+    log.info(", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count))
     save_scores([Row("data", name, count) for name, count in counts.items()], task.out)

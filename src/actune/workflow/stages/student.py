@@ -45,7 +45,6 @@ def run(task: Task, student: StudentSettings, head: HeadSettings, features: Feat
     with tempfile.TemporaryDirectory(dir=task.out.parent) as draft:
         made.save(Path(draft), head.false_alarms, estimate)
         rows = export(task, Path(draft), fit.catalogue)
-    rows += [Row("student", "estimate", estimate.score)] if estimate else []
     of_teacher = load_findings(task.input("teacher"))
     save_findings(replace(of_teacher, judged=judged, compared=compared, refit_labels=0, ways={}, names=None), task.out)
     save_scores([*rows, *_keep_int8_if_as_good(made, task.out)], task.out)

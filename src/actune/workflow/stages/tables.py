@@ -13,16 +13,17 @@ from actune.data.views.cache import open_cache
 from actune.errors import check_format
 from actune.report import adapted, verdict
 from actune.report.figures import Picture, make_figures, view_grid
+from actune.report.findings import near_duplicate_groups
 from actune.report.page import Report
 from actune.report.reasons import Reasons
 from actune.report.review import make_review, problem_table, teacher_and_student
 from actune.report.sections import Section
 from actune.report.settings import TableSettings
 from actune.report.sweeps import show_sweep
-from actune.report.table import Cell, Table
+from actune.report.table import Cell, Table, escape_markdown
 from actune.report.tables import make_tables
 from actune.report.theory import show_study
-from actune.report.worklists import write_label_next, write_suspects
+from actune.report.worklists import write_label_next, write_near_duplicates, write_suspects
 from actune.workflow.execution.task import Task
 from actune.workflow.planning.job import Job
 from actune.workflow.results.manifests import read_manifest
@@ -118,6 +119,11 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         report.places["To label"] = str(task.job.folder / "label_next.csv")
     if found.validated.suspects:
         write_suspects(task.out / "suspect_labels.csv", found.validated.suspects, catalogue)
+    if groups := near_duplicate_groups(found.validated, catalogue):
+        write_near_duplicates(task.out / "near_duplicates.csv", groups, catalogue)
+    if not any(len(catalogue.rows(name)) for name in ("val", "test")):
+        report.tables = [table for table in report.tables if table.name != "splits" or len(table.rows) > 1]
+    task.headline = {"model": f"export/{select.cell}", "text": escape_markdown(contest["verdict"])}
 
 
 def _measured(folder: Path, name: str) -> float:
@@ -127,9 +133,9 @@ def _measured(folder: Path, name: str) -> float:
 def _cost(task: Task, model: Path) -> str:
     stated = json.loads((model / "model.json").read_text())["preprocessing"]
     size = "their own size" if stated.get("own_size") else "{size} × {size} pixels".format(**stated)
-    text = f"It takes images at {size}, and has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
+    text = f"The model takes images at {size}. Its ONNX file has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
     if seconds := _measured(model, "seconds_per_image"):
-        text += f"; as ONNX it needs {1000 * seconds:,.1f} ms for one on this CPU"
+        text += f", and needs {1000 * seconds:,.1f} ms an image on one core"
     total = sum(_measured(job.folder, "seconds") for job in task.inputs.values())
     return f"{text}. The jobs took {total:,.0f} s when each last ran."
 

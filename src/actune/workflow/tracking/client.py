@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from contextlib import chdir
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ from mlflow.exceptions import MlflowException
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
-KEY_TAG = "actune.record"
+KEY_TAG, NOTE_TAG = "actune.record", "mlflow.note.content"
+REPORT, NOTE_ENDING = "report.html", "that made this model."
 
 
 def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
@@ -54,7 +56,9 @@ def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
     if record["status"] == "FINISHED":
         client.log_artifacts(run_id, str(folder / "artifacts"))
         if (folder / "model").exists():
-            address["model_uri"] = _log_model(client, run, folder / "model")
+            address["model_uri"] = _log_model(client, run, folder / "model", record)
+        if headline := record.get("headline"):
+            _announce(client, run, folder / "artifacts" / REPORT, **headline)
         _mark_replaced(client, run, record)
     client.set_terminated(run_id, record["status"], record["ended"])
 
@@ -118,12 +122,30 @@ def _open_run(client: MlflowClient, record: dict[str, Any], key: str) -> Run:
         run = client.create_run(experiment_id, record["started"], tags, record["name"])
     else:
         client.update_run(run.info.run_id, status="RUNNING")
-    # A class's name may be part of a key, and MLflow refuses odd signs, long keys and two keys that are alike.
-    values = {re.sub(r"[^\w. -]+", "_", name)[:250]: str(value)[:6000] for name, value in record["params"].items()}
-    params = [Param(*pair) for pair in values.items()]
+    params = [Param(*pair) for pair in _params(record).items()]
     # MLflow refuses to change one, and an upstream setting may have changed without changing this job's input.
     client.log_batch(run.info.run_id, params=[param for param in params if param.key not in run.data.params])
     return run
+
+
+def _params(record: dict[str, Any]) -> dict[str, str]:
+    """A class's name may be part of a key, and MLflow refuses odd signs, long keys and two keys that are alike."""
+    return {re.sub(r"[^\w. -]+", "_", name)[:250]: str(value)[:6000] for name, value in record["params"].items()}
+
+
+def _announce(client: MlflowClient, tables: Run, report: Path, model: str, text: str) -> None:
+    """Gives the report to the run that made the `model`, and names that run in the experiment's description."""
+    experiment = client.get_experiment(experiment_id := tables.info.experiment_id)
+    made = client.search_runs([experiment_id], f"attributes.run_id = '{tables.data.tags.get(f'upstream.{model}')}'")
+    if not made:  # the model came from another machine, whose run this store does not have
+        return
+    client.log_artifact(run_id := made[0].info.run_id, str(report))
+    place = f"#/experiments/{experiment_id}/runs/{run_id}"
+    note = f"{text} See [its report]({place}/artifacts/{REPORT}), and the run [{model}]({place}) {NOTE_ENDING}"
+    for logged in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
+        client.set_logged_model_tags(logged.model_id, {NOTE_TAG: note})
+    if (experiment.tags.get(NOTE_TAG) or NOTE_ENDING).endswith(NOTE_ENDING):  # a user's own words stay
+        client.set_experiment_tag(experiment_id, NOTE_TAG, note)
 
 
 def _find(client: MlflowClient, experiment_id: str, key: str) -> Run | None:
@@ -160,7 +182,7 @@ def _links(client: MlflowClient, experiment_id: str, upstream: dict[str, Any]) -
         if source["run_id"]:
             tags[f"upstream.{role}"] = source["run_id"]
             lines.append(f"- [{source['job']}](#/experiments/{source['experiment_id']}/runs/{source['run_id']})")
-    return tags | {"mlflow.note.content": "\n".join(["Made from:", "", *lines])[:8000]} if lines else {}
+    return tags | {NOTE_TAG: "\n".join(["Made from:", "", *lines])[:8000]} if lines else {}
 
 
 def _experiment(client: MlflowClient, name: str) -> str:
@@ -174,11 +196,17 @@ def _experiment(client: MlflowClient, name: str) -> str:
     return str(experiment.experiment_id)
 
 
-def _log_model(client: MlflowClient, run: Run, folder: Path) -> str:
-    """Returns the address that `mlflow.pyfunc.load_model` takes."""
-    run_id, experiment_id = run.info.run_id, run.info.experiment_id
+def _log_model(client: MlflowClient, run: Run, folder: Path, record: dict[str, Any]) -> str:
+    """Logs it with its run's settings and scores. Returns the address that `mlflow.pyfunc.load_model` takes."""
+    run_id, experiment_id, tags = run.info.run_id, run.info.experiment_id, record["tags"]
+    kind, time = "student" if tags["stage"] == "student" else "model", datetime.fromtimestamp(record["ended"] / 1000)
+    name = re.sub(r"[^\w-]", "_", f"{tags['dataset']}-{kind}-{time:%Y%m%d-%H%M%S}")
     begun = client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'")
-    model = begun[0] if begun else client.create_logged_model(experiment_id, "model", source_run_id=run_id)
+    model = begun[0] if begun else client.create_logged_model(experiment_id, name, run_id, params=_params(record))
+    scores = [
+        Metric(name, value, record["ended"], 0, model_id=model.model_id) for name, value in record["scores"].items()
+    ]
+    client.log_batch(run_id, [] if model.metrics else scores)
     if (place := Path(model.artifact_location.removeprefix("file://"))).is_absolute():
         link_all(folder, place)  # MLflow would copy the backbones for each new head
     else:

@@ -181,7 +181,7 @@ def _share_with_earlier_records(file: Path) -> None:
 def _upstream_settings(workspace: Workspace, job: Job) -> Flat:
     """For a job that scores, so that MLflow can plot its score against them. The nearest job's value wins."""
     settings: Flat = {}
-    pending = [job] if job.stage in SCORING else []
+    pending = [job] if job.stage in (*SCORING, "student", "export") else []
     for each in pending:
         settings = flatten(each.settings) | settings
         pending += [
