@@ -26,7 +26,6 @@ MODULES = {
     "page": "few_labels.page",
     "student": "few_labels.student",
     "student-many": "few_labels.student_many",
-    "encoding": "few_labels.encoding",
 }
 USUAL, LONG = ("views", "training", "evaluation", "startup"), ("default", "memory", "files", "scale", *MODULES)
 

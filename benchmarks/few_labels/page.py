@@ -1,4 +1,4 @@
-"""The labelling page in Chromium, on EuroSAT's tiles and on very many small images. It also takes the manual's picture."""
+"""The labelling page in Chromium, on EuroSAT's tiles and on very many small images. It takes the manual's picture."""
 
 import re
 import shutil

@@ -1,4 +1,8 @@
-"""Encoding a catalogue's images and their views with frozen backbones, a shard at a time. Nothing is encoded twice."""
+"""Encoding a catalogue's images and their views with frozen backbones, a shard at a time. Nothing is encoded twice.
+
+It runs in torch, because ONNX Runtime is no faster. int8 is little faster, and its scales depend on the other images of
+a batch, so features could not be kept by image. JPEG drafts are out too, since a picture is known by all its pixels.
+"""
 
 import hashlib
 import json
