@@ -26,6 +26,7 @@ from benchmarks.figures import Table
 from benchmarks.measuring import CORES, table
 
 SHOTS, TIMED = 5, 30
+DRAWS = 2  # for the intervals. The other figures are of the first
 STUDENT, PLAIN = StudentSettings(), StudentSettings(beta=0)
 HEADER = ["Test accuracy, %", "Teacher", "Student", "As int8", "Plain distillation", "Its estimate", "Core-minutes"]
 
@@ -89,14 +90,32 @@ def seconds_for_an_image(session: onnxruntime.InferenceSession) -> float:
     return time.perf_counter() - started
 
 
+def intervals(measured: list[np.ndarray]) -> Table:
+    _, scores, _, estimates, lows, highs, _ = np.transpose(measured)
+    held, errors = np.sum((lows <= scores) & (scores <= highs)), estimates - scores
+    row = [
+        f"{held} of {len(scores)}",
+        f"{np.mean(highs - lows):.0f}",
+        f"{errors.mean():+.1f} ± {errors.std(ddof=1):.1f}",
+    ]
+    return table(["Intervals that hold", "Their width, points", "The estimate less the test score"], [row])
+
+
 def run() -> dict[str, Table]:
     tune_process(CORES)
-    datasets, rows, counted = find_datasets(), [], []
+    datasets, rows, counted, measured = find_datasets(), [], [], []
     for dataset in sorted([*datasets, signs()], key=lambda each: each.name == APART or each not in datasets):
-        *scores, estimate, low, high, minutes = measure(dataset, labels := dataset.draw(SHOTS, 0), STUDENT)
-        if is_counted := dataset in datasets and dataset.name != APART:
-            counted.append(scores := [*scores, measure(dataset, labels, PLAIN)[1]])
+        is_counted = dataset in datasets and dataset.name != APART
+        draws = [measure(dataset, dataset.draw(SHOTS, draw), STUDENT) for draw in range(DRAWS if is_counted else 1)]
+        *scores, estimate, low, high, minutes = draws[0]
+        if is_counted:
+            counted.append(scores := [*scores, measure(dataset, dataset.draw(SHOTS, 0), PLAIN)[1]])
         cells = [f"{score:.1f}" for score in scores] + ["–"] * (not is_counted)
         rows.append([dataset.name, *cells, f"{estimate:.0f} ({low:.0f} to {high:.0f})", f"{minutes:.1f}"])
+        measured += draws
     rows.insert(len(counted), ["Mean", *(f"{score:.1f}" for score in np.mean(counted, 0)), "", ""])
-    return {"student": table(HEADER, rows), "student-files": files(datasets[0])}
+    return {
+        "student": table(HEADER, rows),
+        "student-intervals": intervals(measured),
+        "student-files": files(datasets[0]),
+    }

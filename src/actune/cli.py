@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 
-Labels = Annotated[list[Path] | None, typer.Option(help="A label table: text, xlsx or JSON. Give it once for each.")]
+Labels = Annotated[list[Path] | None, typer.Option(help="A label table: text, xlsx or JSON. Repeat it for each table.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 FolderSetting = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A folder's setting, such as label_column=breed.")
@@ -39,7 +39,7 @@ def init(
     classes: Annotated[
         list[str] | None,
         typer.Option(
-            "--class", metavar="NAME[=DESCRIPTION]", help="A class, with or without labels. Give it for each."
+            "--class", metavar="NAME[=DESCRIPTION]", help="A class, with or without labels. Repeat it for each class."
         ),
     ] = None,
     backbone: Annotated[
@@ -47,7 +47,8 @@ def init(
         typer.Option(metavar="NAME", help="A model on Hugging Face or in timm, or a path. Several are combined."),
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(min=0, max=1e6, help="Time for the run. What is spare goes to the student.")
+        float | None,
+        typer.Option(min=0, max=1e6, help="A budget of time. The student gets what the classifier leaves."),
     ] = None,
     student: Annotated[
         str | None, typer.Option(metavar="NAME", help="Add a small model: `default`, or a timm network's name or path.")
@@ -135,10 +136,11 @@ def run(
 @app.command()
 def estimate(
     gpu_tflops: Annotated[
-        float, typer.Option(min=0.1, help="What a GPU keeps up in training, for the GPU-hours that a CPU calculates.")
+        float,
+        typer.Option(min=0.1, help="A GPU's speed in training. Without a GPU, the GPU-hours are calculated from it."),
     ] = 50,
 ) -> None:
-    """Time, memory and disk for the jobs that are not current, on this machine."""
+    """Estimate the time, memory and disk that the stale jobs will need on this machine."""
     from actune.workflow.estimating.summary import estimate_lines
 
     for line in estimate_lines(gpu_tflops):
@@ -168,7 +170,7 @@ def accept() -> None:
     from actune.workflow.results.workspace import Workspace
 
     lines = [f"{name}: {outcome}" for name, outcome in accept_code(Workspace())]
-    print("\n".join(lines) or "No result is stale through code alone.")
+    print("\n".join(lines) or "There is nothing to accept: no result is stale only because code was edited.")
 
 
 @app.command()
@@ -254,7 +256,7 @@ def label(
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.", show_default=False)] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
-    """Label this workspace's images on a page that learns meanwhile."""
+    """Label this workspace's images on a page that learns while you work."""
     from actune.labelling.launch import serve
 
     serve(port, open_browser=not no_browser)

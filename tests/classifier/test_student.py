@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import timm
 import torch
@@ -19,6 +21,8 @@ from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
 from actune.data.splits import per_class_sample
 from actune.errors import ActuneError
+from actune.labelling.memory import Memory
+from actune.serving.outputs import write_outputs
 
 from backbones import save_timm_file, save_transformer
 from helpers import REPOSITORY
@@ -77,6 +81,15 @@ def test_what_cannot_be_distilled_is_refused(teacher, networks):
         actune.Classifier(backbones=[networks[1]]).fit(IMAGES[:30]).distil(IMAGES, student=networks[1])
 
 
+def test_a_stored_student_and_the_pages_memory_open_as_they_did(tmp_path):
+    shutil.unpack_archive(REPOSITORY / "tests/fixtures/student.tar.xz", tmp_path, filter="data")
+    write_outputs(tmp_path / "student", [tmp_path / "photos"], tmp_path / "now.csv", classify=True, details=True)
+    now, then = (pd.read_csv(tmp_path / name).drop(columns="path") for name in ("now.csv", "predictions.csv"))
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3, rtol=1e-3)
+    memory = Memory(tmp_path / "label-images.json")
+    assert memory.keys_of(["red", "blue"]) == {"red": "1", "blue": "3"} and memory.trend[-1].labels == 12
+
+
 def test_a_student_gives_several_labels(networks):
     tints = [[], [0], [1], [2], [0, 1], [1, 2], [0, 2]] * 20
     images, labels = [striped(n, each) for n, each in enumerate(tints)], [[CLASSES[t] for t in each] for each in tints]
@@ -91,6 +104,15 @@ def test_where_the_layout_tells_the_classes_apart_no_view_is_turned(networks):
     teacher = actune.Classifier(backbones=[networks[0]]).fit(images[:80], labels[:24] + [None] * 56)
     student = teacher.distil(images[:80], student=networks[1], **BRIEF | {"epochs": 3})
     assert student.score(images[80:], labels[80:]) >= 0.9
+
+
+@pytest.mark.xdist_group("student")
+def test_a_student_starts_from_a_probe_and_keeps_its_batch_norm_statistics(teacher, networks):
+    student = teacher.distil(IMAGES, student=networks[1], **BRIEF | {"lr": 1e-12, "batch_size": 128})
+    assert student.score(FRESH, CLASSES * 10) > 0.9
+    statistics = {name: value for name, value in load_file(networks[1]).items() if "running" in name}
+    trained = student._model.backbone.network.state_dict()
+    assert statistics and all(value.equal(trained[name]) for name, value in statistics.items())
 
 
 def test_it_resumes_to_the_same_weights(networks, tmp_path):

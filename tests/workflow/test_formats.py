@@ -206,7 +206,7 @@ def test_a_checkpoint_that_is_not_recognised_is_named_and_kept(tmp_path):
     root = unpack("release-1.tar.xz", "killed", tmp_path)
     [attempt] = root.glob(f".actune/scratch/results/smoke/{PRETRAIN}/*")
     foreign = attempt.rename(attempt.with_name("0" * 16))
-    assert f"{foreign.name}/checkpoint.pt is from other settings" in command(root, "actune", "run", PRETRAIN)
+    assert f"{foreign.name}/checkpoint.pt was trained with other settings" in command(root, "actune", "run", PRETRAIN)
     assert (foreign / "checkpoint.pt").exists()
 
 

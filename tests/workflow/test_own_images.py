@@ -40,7 +40,7 @@ def test_labels_fed_back_do_not_repeat_pretraining(small_contest, tmp_path, capl
     small_contest(Path("labels.csv"))
     Path("photos/bad.jpg").touch()
     tables = build()
-    assert "unreadable files skipped: 1" in (tables / "report.html").read_text()
+    assert "left out unreadable files of images (1)" in (tables / "report.html").read_text()
     before, suggestions = run_ids(tmp_path), pd.read_csv(tables / "label_next.csv", dtype=str)
     assert len(suggestions) == 24 and suggestions["path"].str.startswith("'@").all()
 

@@ -53,7 +53,9 @@ def fit_detector(
     tiles = looks.MANY_TILES if looks.is_large(catalogue, backbone.size) else looks.FEW_TILES
     rows = usual_rows(catalogue)[: max(FEWEST_PICTURES, MOST_TILES // tiles)]
     if len(rows) < 2:
-        raise ActuneError(f"A detector needs 2 images of the class {catalogue.about.usual!r}, and better 40 or more.")
+        raise ActuneError(
+            f"A detector needs 2 images of the class {catalogue.about.usual!r}, and works better with 40 or more."
+        )
     read = partial(at_own_size, partial(tile_patches, backbone, blocks, tiles), catalogue)
     first = list(read(rows[: TILES_FOR_STATISTICS // tiles], device, lender.precision))
     mean, whitening = looks.whitening_of(torch.cat(first).flatten(0, 3))

@@ -131,7 +131,7 @@ class Fit:
         if not len(rows):
             return None
         columns = np.flatnonzero(np.repeat(branches.lengths.cpu().numpy(), branches.bias.shape[1]))
-        names = [final.originals.names[row] if final.originals else final.name(row) for row in rows.tolist()]
+        names = final.given_names(rows)
         labels = [usual or final.label(row) for row in rows.tolist()]
         return Labelled(
             names, labels, final.about.root, columns, self.fitter.apply(branches, rows)[:, columns].half().numpy()

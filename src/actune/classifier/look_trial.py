@@ -58,8 +58,8 @@ def try_looks(
             count = len(rows) / (2 if len(rows) < 3 * len(np.unique(catalogue.strata[rows])) else 1)
             by_luck = max(LEAST_LABELS_GAINED / len(rows), without * LUCK / count**0.5)
             is_kept = before - after >= LEAST_GAIN and without - after >= by_luck
-            change = f"{title} took the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
-            outcome = "so that look is kept" if is_kept else "which is too little"
+            change = f"{title} changed the doubt about {len(rows)} labels from {before:.0%} to {after:.0%}"
+            outcome = "so that look is kept" if is_kept else "so that look is not used"
             trial.tried.append(Tried(store, is_kept, f"{change}, {outcome}."))
     return trial.tried, trial.passes
 

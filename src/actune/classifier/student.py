@@ -19,7 +19,7 @@ from actune.classifier.cases import Case
 from actune.classifier.estimates import Estimate, HeldOutPredictions
 from actune.classifier.novelty import novelty_among
 from actune.classifier.teacher import Teacher
-from actune.data.catalogue import Catalogue, key_numbers
+from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
 from actune.models.description import note_estimate
 from actune.models.head import calibrate
@@ -81,12 +81,10 @@ class Student:
         network, catalogue, (learnt, _, groups) = self.network, self.catalogue, self.teacher.plan
         kept = catalogue.by_content(Case.of(catalogue.only(learnt)).some(MOST_KEPT).rows)
         if len(kept):
-            names = [
-                catalogue.originals.names[row] if catalogue.originals else catalogue.name(row) for row in kept.tolist()
-            ]
+            names = catalogue.given_names(kept)
             embeddings, labels = self._apply(kept, F.normalize).half().cpu().numpy(), list(map(catalogue.label, kept))
             Labelled(names, labels, catalogue.about.root, np.arange(network.width), embeddings).save(folder)
-        sample = learnt[np.argsort(key_numbers(catalogue.keys[learnt]), kind="stable")[:REFERENCES]]
+        sample = catalogue.by_lot(learnt)[:REFERENCES]
         references = self._apply(sample, F.normalize).cpu()
         calibrate(network.fc, *self.calibration[:2])
         network.novelty = novelty_among(references, np.arange(network.width), groups[sample], false_alarms)

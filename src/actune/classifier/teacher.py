@@ -11,12 +11,13 @@ from sklearn.model_selection import StratifiedGroupKFold
 from actune.classifier.estimates import Estimate
 from actune.classifier.fit import Fit
 from actune.classifier.settings import MANY_LABELS
-from actune.data.catalogue import Catalogue, key_numbers
+from actune.classifier.validation import FOLDS
+from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
 
 MOST_GUESSED = 20_000
 FEWEST_OF_A_CLASS = 10  # labels, for some to be spared
-FOLDS, MOST_LABELS_HELD = 5, 1000
+MOST_LABELS_HELD = 1000
 OTHERS_HELD, MOST_OTHERS_HELD, FEWEST_HELD = 0.1, 200, 10
 
 
@@ -39,7 +40,7 @@ class Teacher(NamedTuple):
 
 def plan_lessons(catalogue: Catalogue, rows: np.ndarray, groups: np.ndarray, may_hold_labels: bool) -> Plan:
     """Holds whole groups out of those rows: labelled ones if there are many, and otherwise ones without any label."""
-    rows = rows[np.argsort(key_numbers(catalogue.keys[rows]), kind="stable")]
+    rows = catalogue.by_lot(rows)
     is_labelled = catalogue.labels[rows] != UNLABELLED
     fair = rows[is_labelled & ~catalogue.picked[rows]]
     held = _spare_labels(fair, catalogue.strata[fair], groups[fair]) if may_hold_labels else rows[:0]

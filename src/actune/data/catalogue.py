@@ -143,6 +143,10 @@ class Catalogue:
     def name(self, row: int) -> str:
         return self.paths[row] if self.paths else f"{self.splits[row]} image {row - self.rows(self.splits[row])[0]}"
 
+    def given_names(self, rows: np.ndarray) -> list[str | int]:
+        """Gives the rows' paths, or their places among the images that a program gave."""
+        return [self.originals.names[row] if self.originals else self.name(row) for row in rows.tolist()]
+
     def picture(self, row: int) -> np.ndarray:
         """Gives a row's picture at its own size."""
         return self.originals.read(row) if self.originals else np.array(self.images[np.array([row])][0])
@@ -222,8 +226,11 @@ class Catalogue:
 
     def sample(self, count: int) -> np.ndarray:
         """Draws learnable rows by their hash, so that a new image changes the sample by no more than itself."""
-        rows = self.learnable
-        return self.by_content(rows[np.argsort(key_numbers(self.keys[rows]), kind="stable")[:count]])
+        return self.by_content(self.by_lot(self.learnable)[:count])
+
+    def by_lot(self, rows: np.ndarray) -> np.ndarray:
+        """Orders the rows as `sample` draws them."""
+        return rows[np.argsort(key_numbers(self.keys[rows]), kind="stable")]
 
 
 def _number_sets(members: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

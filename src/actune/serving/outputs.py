@@ -27,7 +27,7 @@ def write_outputs(model: Path, paths: list[Path], out: Path, classify: bool, det
         raise ActuneError(f"{model} is an encoder without classes, so it cannot predict. Use `actune embed`.")
     if details and network.novelty is None:
         console.print(
-            "This model does not measure novelty, so `novel` and `novelty` stay empty. One on backbones does.",
+            "This model does not measure novelty, so `novel` and `novelty` stay empty.",
             style="yellow",
         )
     files, unreadable = listed_images(paths), []

@@ -41,7 +41,7 @@ def read_members(archive: Path, *names: str) -> list[bytes]:
 class _OnlyArrays(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] != "numpy" or name not in ARRAY_PARTS:
-            raise ActuneError(f"The archive asks to run {module}.{name}, which a dataset has no need of.")
+            raise ActuneError(f"The archive asks to run {module}.{name}, and a dataset should run no code.")
         return ARRAY_PARTS[name]
 
 

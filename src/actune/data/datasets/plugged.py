@@ -26,7 +26,7 @@ def read(own: Callable[[], Any], folder: Path) -> Published:
     splits: dict[str, Listing] = {}
     for split, labels in numbered.items():
         if split != "train" and UNLABELLED in labels:
-            raise ActuneError(f"Only the images of train may lack a label, and one of {split} does.")
+            raise ActuneError(f"Only training images may lack a label, but an image of {split} lacks one.")
         splits[split] = [((split, row), int(label)) for row, label in enumerate(labels)]
 
     def picture(key: tuple[str, int]) -> np.ndarray:

@@ -44,7 +44,7 @@ def download_lines() -> Iterator[str]:
     if missing := [each for each in files if not each.here.startswith("yes")]:
         size = "over " * any(not each.size for each in missing) + decimal(sum(each.size for each in missing))
         yield f"\n{len(missing)} of the {len(files)} files are not here, which is {size}."
-        yield f"A run downloads them. You can also put them in {ARCHIVES}/, but for those of Hugging Face."
+        yield f"A run downloads them. You can also put them in {ARCHIVES}/, except those from Hugging Face."
     for name in (each.name for each in missing if each.name in STAND_INS):
         yield f"torchvision's {STAND_INS[name][0]} serves in place of {name}."
 

@@ -82,7 +82,7 @@ def estimate_lines(gpu_tflops: float = 50) -> Iterator[str]:
     needed, free = int(sum(cost.disk for cost in everything)), shutil.disk_usage(".").free
     yield f"Disk: {decimal(needed)} beside the downloads, of {decimal(free)} free."
     if any(math.isnan(cost.seconds) for cost in everything):
-        yield 'A time that says "over" has jobs whose cost shows only once they have run.'
+        yield 'A time that says "over" includes jobs whose cost is unknown until they have run.'
     if on_cpu:
         yield (
             f"* Calculated, not measured: {_hours(gpu_hours(everything))} GPU-hours in all, from the operations that "

@@ -22,7 +22,7 @@ FOLDER_READER = {
 }
 # What each stage's last version changed.
 LOOKS = "the classifier may use the classes' names, and a picture's layout, shape and unusual patches"
-ONE_SET = f"{LOOKS}; and its gains are of the predictions behind its estimate"
+ONE_SET = f"{LOOKS}; and its gains come from the same predictions as its estimate"
 PROBED = "the student starts from a probe, and keeps its BatchNorm statistics"
 
 STAGES: Registry[Stage] = Registry("stage")

@@ -31,7 +31,7 @@ def scratch_folder(job: Job, identity: Identity) -> Path:
     for checkpoint in (SCRATCH / job.folder).glob(f"*/{CHECKPOINT}"):
         if checkpoint.parent not in attempts:
             log.warning(
-                "%s is from other settings or from an edited release 1, so it is not resumed. If it is this job's, "
+                "%s was trained with other settings or other code, so it is not resumed. If it is this job's, "
                 "stop, and move it into %s",
                 checkpoint,
                 new,

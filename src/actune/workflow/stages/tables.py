@@ -87,8 +87,10 @@ def _add_own_images(task: Task, jobs: list[Job], report: Report) -> None:
         if job.stage == "prepare" and (job.folder / "files.json").exists():
             audit = json.loads((job.folder / "files.json").read_text())
             report.tables += [problem_table(str(job.cell), audit)] if audit["problems"] else []
-            counts = {"unreadable files skipped": audit["unreadable"], "duplicates left out": audit["duplicates"]}
-            report.warnings += [f"{job.cell}: {what}: {count}." for what, count in counts.items() if count]
+            counts = {"unreadable files": audit["unreadable"], "exact duplicates": audit["duplicates"]}
+            report.warnings += [
+                f"The run left out {what} of {job.cell} ({count:,})." for what, count in counts.items() if count
+            ]
         elif job.stage == "select":
             _add_review(task, job, report)
 
