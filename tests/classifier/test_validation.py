@@ -42,7 +42,7 @@ def test_a_class_with_one_label_is_learnt_but_not_judged(rows, judged):
     world = World([50] * 3)
     found = validation(world, world.labels(rows=rows))
     assert getattr(found.judged().estimate(), "images", None) == judged and found.calibration.scale > 0
-    assert bool(found.examine().estimate) == bool(judged)
+    assert bool(found.examine(found.groups).estimate) == bool(judged)
 
 
 def test_forty_patients_with_arbitrary_labels_score_as_chance_does(monkeypatch):
@@ -121,7 +121,7 @@ def test_wrong_labels_lead_the_suspects_and_the_findings_show_acts_gain():
     labels = world.labels(15)
     wrong = np.flatnonzero(labels >= 0)[::12]
     labels[wrong] = (labels[wrong] + 1) % 4
-    found = validation(world, labels).examine()
+    found = validation(world, labels).examine(np.arange(len(labels)))
     assert set(found.suspects.rows[: len(wrong) + 2]) >= set(wrong)
     assert found.suspects.guesses[0] == world.truth[found.suspects.rows[0]]
     assert list(found.curve) == [12, 24, 48]

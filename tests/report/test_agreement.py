@@ -62,13 +62,18 @@ def with_test_folder(classes, labelled):
     return images | {f"test/{n}.png": (vague(n, classes), names[n % classes]) for n in range(1200, 1260)}
 
 
+def with_a_copy_in_the_test_folder():
+    (copy := vague(0, 6)).putpixel((0, 0), (0, 0, 0))
+    return (images := with_test_folder(6, 36)) | {"test/copy.png": (copy, images["train/0.png"][1])}
+
+
 CASES = {
     "one label": lambda: with_copies(one_label(120, 48, 12)),
     "several": several_labels,
     "one class": lambda: {
         name: each for name, each in with_test_folder(3, 120).items() if "test" in name or each[1].endswith("0")
     },
-    "test folder": lambda: with_test_folder(6, 36),
+    "test folder": with_a_copy_in_the_test_folder,
     "100 classes": lambda: one_label(300, 300, 100),
     "no labels": lambda: one_label(20, 0, 2),
 }
@@ -197,6 +202,8 @@ def test_near_duplicates_are_shown_and_all_listed(report):
     assert page.numbers("There are # near-duplicates, in # groups") == [len(listed), listed.nunique()]
     assert all(listed[f"{number}.png"] == listed[f"copy{number}.png"] for number in COPIED)
     assert "Group 1: a class with the long name" in page.source and listed.index[0] in page.source
+    listed = pd.read_csv(report("test folder").root / TABLES / "near_duplicates.csv", index_col="path")["group"]
+    assert listed["test/copy.png"] == listed["train/0.png"]
 
 
 def test_a_phone_shows_the_whole_matrix(report):

@@ -87,7 +87,7 @@ def test_from_no_labels_to_an_exported_model_through_a_mistake_a_reload_two_tabs
         expect(tab.locator("#outage")).to_be_hidden()
         expect(tab.locator("#trend")).to_be_visible()  # which the first server had noted
 
-    assert "images that it picked, which are no fair sample" in command(root, *SNAKEMAKE)
+    assert "images that it or you picked, which are no fair sample" in command(root, *SNAKEMAKE)
     fresh = [picture(100 + number, tint=number % 3) for number in range(12)]
     model = actune.Classifier.load(root / "results/images/model")
     assert model.score(fresh, CLASSES * 4) > 0.9 and 6 <= model.estimate_["images"] < len(before)
@@ -165,6 +165,7 @@ def test_the_page_guesses_by_name_finds_a_phrase_and_takes_several_classes(tmp_p
         for key in ["1", "2", "3", "1", "Enter", "Enter"]:  # the classes are in the order blue, green, red
             tab.keyboard.press(key)
         tab.locator(".choose").nth(1).click()
+        expect(tab.locator("#saved")).to_have_text("Enter saves")
         tab.keyboard.press("Enter")
         labels = {name: classes_in(label) for name, label in saved(tab, root).items()}
         assert labels == dict(zip(names, [("green", "red"), (), ("green",)], strict=False))

@@ -99,6 +99,14 @@ def test_a_held_key_undoes_one_step_and_that_can_be_redone(tab, root):
     expect(tab.locator("figure.done")).to_have_count(3)
 
 
+def test_a_key_straight_after_an_undo_labels_the_image_that_comes_back(tab, root):
+    name = label_current(tab, off_by=1)
+    keys = ["u", str(1 + true_class(name))]  # both at once, before the server can answer the first
+    press = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    tab.evaluate(f"keys => keys.forEach({press})", keys)
+    assert saved(tab, root) == {name: CLASSES[true_class(name)]}
+
+
 def test_a_second_tab_replaces_a_label_only_after_saying_so(tab, root, served):
     other = open_tab(*served[1:])
     name = other.locator("figure.current .aside").text_content()
@@ -107,6 +115,9 @@ def test_a_second_tab_replaces_a_label_only_after_saying_so(tab, root, served):
     tab.locator("#cards figure", has=tab.get_by_text(name, exact=True)).click()
     label_current(tab)
     first = saved(tab, root)
+    for key in ("ArrowRight", "s", "u", "ArrowLeft"):  # an undo of its own does not count as having seen that label
+        other.keyboard.press(key)
+    saved(other, root)
     label_current(other, off_by=1)
     expect(other.locator("#error")).to_contain_text(f"Another tab has labelled {name} as {first[name]}")
     assert read_page_table(root / TABLE).decisions[name].label == first[name]
@@ -147,6 +158,10 @@ def test_a_merge_moves_no_key(tab, root, served):
     tab.keyboard.press(before["forest"])
     tab.keyboard.press(before["sea"])
     assert list(saved(tab, root).values()) == ["sea"]
+    for _ in range(2):
+        tab.keyboard.press("u")
+    expect(tab.locator(".choose")).to_have_count(5)
+    assert keys(tab) == before
     other.close()
 
 

@@ -189,12 +189,13 @@ class Fit:
         label_next, image_map = self.suggester.suggest(SUGGESTED), map_images(self.fitter, self.learnt)
         if not self.catalogue.classes:
             return Findings(label_next, image_map, alarms=self._detector[1] if self.catalogue.about.usual else None)
+        groups = self._groups_with_test if self.is_tested else self.validation.groups
         return Findings(
             label_next,
             image_map,
             self.judged,
             self.compared,
-            replace(self.validation.examine(), gains=self._gains()),
+            replace(self.validation.examine(groups), gains=self._gains()),
             picked=int(self.catalogue.picked[self.learnt.labelled].sum()),
             test_twins=int(self._has_twin.sum()),
             refit_labels=len(self.catalogue.labelled) if self.refits else 0,

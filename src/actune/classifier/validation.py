@@ -80,10 +80,11 @@ class Validation:
         doubted = probabilities[order]
         return Suspects(rows[order], decide(doubted, thresholds), confidence(doubted, thresholds))
 
-    def examine(self) -> Validated:
+    def examine(self, groups: np.ndarray) -> Validated:
+        """`groups` gives every row's group, and may cover test images that no fold sees."""
         judged, near_duplicates = self.judged(), None
         if self.catalogue.groups is None:
-            _, sets, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+            _, sets, sizes = np.unique(groups, return_inverse=True, return_counts=True)
             near_duplicates = np.stack([np.arange(len(sets)), sets])[:, sizes[sets] > 1]
         if not (estimate := judged.estimate()):
             return Validated(suspects=self.suspects(), near_duplicates=near_duplicates)

@@ -21,6 +21,7 @@ class Point(NamedTuple):
     low: float
     high: float
     classes: int  # that the estimate covered
+    several: bool = False  # the score is then of another kind
 
 
 class Memory:
@@ -29,8 +30,9 @@ class Memory:
     def __init__(self, file: Path) -> None:
         self.file, self._lock = file, threading.Lock()
         self._keys: dict[str, str] = {}
+        self._departed: dict[str, str] = {}
         self.trend: list[Point] = []
-        with suppress(OSError, json.JSONDecodeError):
+        with suppress(OSError, ValueError, LookupError, TypeError):
             check_format((stored := json.loads(file.read_bytes()))["format"], FORMAT, file)
             self._keys, self.trend = stored["keys"], [Point(*point) for point in stored["trend"]]
 
@@ -39,8 +41,11 @@ class Memory:
         with self._lock:
             if self._keys.keys() != set(classes):
                 kept = {name: key for name, key in self._keys.items() if name in classes}
-                released = [key for name, key in self._keys.items() if name not in classes]
-                free = iter([*released, *(key for key in KEYS if key not in self._keys.values())])
+                released = {name: key for name, key in self._keys.items() if name not in classes}
+                for name in (self._departed.keys() & classes) - kept.keys():  # as when a merge is undone
+                    kept |= {} if self._departed[name] in kept.values() else {name: self._departed[name]}
+                self._departed |= released
+                free = (key for key in dict.fromkeys([*released.values(), *KEYS]) if key not in kept.values())
                 self._keys = {name: kept[name] if name in kept else next(free, "") for name in classes}
                 self._save()
             return self._keys
@@ -48,7 +53,7 @@ class Memory:
     def note(self, point: Point) -> None:
         """A point replaces those of as many labels or more, which a correction or an undo has outdated."""
         with self._lock:
-            earlier = [each for each in self.trend if each.labels < point.labels]
+            earlier = [each for each in self.trend if each.labels < point.labels and each.several == point.several]
             self.trend = [*(earlier if len(earlier) < MOST_POINTS else earlier[::2]), point]
             self._save()
 

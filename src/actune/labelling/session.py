@@ -41,6 +41,7 @@ class Session:
         table, advice = self.store.table, self.advisor.advice
         counts, labelled = self.store.counts(table), len(self.advisor.rows.keys() & self.store.labels(table))
         keys, trend, suspects = self.advisor.memory.keys_of(counts), self.advisor.memory.trend, self._queue("suspects")
+        skipped = len(self._queue("skipped"))
         return {
             "classes": [{"name": name, "count": count, "key": keys[name]} for name, count in counts.items()],
             "labelled": labelled,
@@ -48,10 +49,10 @@ class Session:
             "several": self.store.has_several(table),
             "may_have_several": self.store.several_labels is not False,
             "can_search": self.search.takes_phrases,
-            "outlook": outlook(advice, trend, list(counts), len(self.rows) - labelled, len(suspects)),
+            "outlook": outlook(advice, trend, list(counts), len(self.rows) - labelled - skipped, len(suspects)),
             "trend": [point._asdict() for point in trend] if advice.estimate else [],
             "suspects": len(suspects),
-            "skipped": len(self._queue("skipped")),
+            "skipped": skipped,
             "refitting": advice.fitted_to is not table,
             "failure": advice.failure,
             "cards": self._cards([self.rows[name] for name in shown if name in self.rows]),

@@ -108,8 +108,8 @@ def about_near_duplicates(groups: list[np.ndarray], catalogue: Catalogue) -> lis
         for number, rows in enumerate(groups[:GROUPS_SHOWN], 1)
     ]
     text = (
-        f"There are {sum(map(len, groups)):,} near-duplicates, in {len(groups):,} groups, among the images that the "
-        "model learnt from. `near_duplicates.csv` lists them all, and the first groups are below. A group is never "
+        f"There are {sum(map(len, groups)):,} near-duplicates, in {len(groups):,} groups, among the images that were "
+        "searched. `near_duplicates.csv` lists them all, and the first groups are below. A group is never "
         "split between learning and judging. If you know the real groups, such as patients, set `group_column` or "
         "`group_pattern`, because a likeness cannot find them all."
     )

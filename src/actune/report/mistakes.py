@@ -12,15 +12,17 @@ from actune.report.table import Cell, Table
 
 MISTAKES_SHOWN = 24
 SHARES_LEFT = (0, 0.05, 0.1, 0.2, 0.3, 0.5)
-MOST_CLASSES_IN_A_MATRIX = 30
+MOST_CLASSES_AT_A_GLANCE, MOST_CLASSES_IN_A_MATRIX = 12, 30
 PAIRS_LISTED, PAIRS_SHOWN, SHOWN_OF_A_SIDE = 20, 6, 3
 
 
 def about_mistakes(judged: HeldOutPredictions, catalogue: Catalogue, reasons: Reasons) -> list[Section]:
     sections = [Section.of(_per_class(judged, catalogue.classes))]
     if not judged.several:
-        is_small = len(catalogue.classes) <= MOST_CLASSES_IN_A_MATRIX
-        sections += [Section.of(_matrix(judged, catalogue.classes))] if is_small else _pairs(judged, catalogue)
+        if len(catalogue.classes) <= MOST_CLASSES_IN_A_MATRIX:
+            sections.append(Section.of(_matrix(judged, catalogue.classes)))
+        if len(catalogue.classes) > MOST_CLASSES_AT_A_GLANCE:
+            sections += _pairs(judged, catalogue)
     sections.append(Section.of(_leaving_to_a_person(judged)))
     # The mistakes of cross-validation are the suspect labels, which have a section of their own.
     return sections + (_mistakes(judged, catalogue, reasons) if judged.method != "cross-validation" else [])

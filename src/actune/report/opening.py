@@ -8,9 +8,14 @@ import numpy as np
 from actune.classifier.findings import Findings
 from actune.data.catalogue import Catalogue
 from actune.data.imageset import UNLABELLED
-from actune.report.findings import HARDLY, UNKNOWN, would_more_labels_help
+from actune.report.findings import HARDLY, PERHAPS, UNKNOWN, YES, would_more_labels_help
 
 WEAKEST_NAMED, FAR_BEHIND = 3, 10  # classes; points below the score
+WHY_MORE_LABELS = {
+    YES: "The score has been rising with more labels.",
+    PERHAPS: "The score may still be rising with more labels.",
+    UNKNOWN: "That will show whether more labels help.",
+}
 
 
 def about_the_run(catalogue: Catalogue) -> str:
@@ -46,14 +51,8 @@ def _about_labels(found: Findings, catalogue: Catalogue) -> list[str]:
         )
     if answer != HARDLY:
         how = "Label more images with `actune label`" if len(found.label_next.rows) else "Add more labelled images"
-        why = (
-            "That will show whether more labels help."
-            if answer == UNKNOWN
-            else "The score has been rising with more labels."
-        )
-        steps.append(
-            f"{how}, and run the pipeline again. {why if found.estimate else 'An estimate needs more labels.'}"
-        )
+        why = WHY_MORE_LABELS[answer] if found.estimate else "An estimate needs more labels."
+        steps.append(f"{how}, and run the pipeline again. {why}")
     return steps
 
 

@@ -155,7 +155,7 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
             kind = "share a group" if findings.validated.near_duplicates is None else "are near-duplicates"
             yield f"Some of these {len(judged.rows):,} images {kind}, so they count as {groups:,} in the interval."
     if findings.picked:
-        yield f"The model also learns from {findings.picked:,} images that it picked, which are no fair sample."
+        yield f"The model also learns from {findings.picked:,} images that it or you picked, which are no fair sample."
     if twins := findings.test_twins:
         yield f"{twins:,} test images have a near-duplicate or their group among the other labels, and are not scored."
     if judged.method != "cross-validation" and (beside := findings.validated.estimate):

@@ -2,7 +2,7 @@
 
 import { Queue, ask } from "./server.js";
 import { reloadBrokenImages, scrollToCurrent, showCards, showError, showSaving, showState } from "./show.js";
-import { $, classNames, guessesOfPage, hasOpenGuess, isQueue, isSeveral, selectedCards, spelt, tab, targets, tickedIn } from "./tab.js";
+import { $, classNames, currentCard, guessesOfPage, hasOpenGuess, hasTicks, isQueue, isSeveral, selectedCards, spelt, tab, targets, tickedIn } from "./tab.js";
 
 const KEYS = [..."1234567890"];
 const [PAGE, MORE, STEPS_KEPT] = [12, 24, 100];
@@ -11,6 +11,7 @@ const MILLISECONDS_OF_SILENCE = 10_000;
 
 let pollFailure = "";
 let looking;
+let undoing = 0;
 const showRequests = () => showSaving(queue.waiting, queue.outage || pollFailure);
 export const queue = new Queue({ onChange: showRequests, onError: (error) => say(error.message), onEmpty: refresh });
 
@@ -52,11 +53,19 @@ function take(state) {
   if (!tab.cards.length && ["suspects", "skipped"].includes(tab.query.view) && state[tab.query.view]) open(tab.query);
 }
 
-// After this tab's own undo or rename, the labels that come back are no surprise to its user.
-async function adoptLabels() {
+// What this tab's own undo or rename has changed is no surprise to its user. Without `ids`, the step was about a class.
+async function adoptLabels(ids) {
+  const isOwn = (card) => (ids ? ids.includes(card.id) : card.seen && card.seen === card.label);
   const state = await queue.ask("api/state", { shown: tab.cards.map((card) => card.id) });
-  for (const fresh of state.cards) Object.assign(tab.cards.find((card) => card.id === fresh.id), { seen: fresh.label });
+  for (const card of tab.cards.filter(isOwn)) card.seen = state.cards.find((fresh) => fresh.id === card.id)?.label ?? null;
   take(state);
+}
+
+// A key that follows an undo is meant for the image that the undo brings back, so it waits for that.
+export function afterUndo(action) {
+  if (!undoing) action();
+  else if (queue.outage) say("That key did nothing, because an undo is waiting for the server.");
+  else queue.add(() => afterUndo(action));
 }
 
 // ---- Pages
@@ -81,6 +90,7 @@ function waitForALook() {
 }
 
 export function open({ view, subject = "", file = "" }) {
+  if (hasTicks() && !confirm("Some ticked classes are not saved yet. Leave them?")) return;
   queue.add(() => load({ view, subject, file }));
 }
 
@@ -110,7 +120,7 @@ export function select(cards, selected) {
 // ---- Changes
 
 // A queue's page cannot be asked for again, so a step keeps it. Any other can, and may be too long to keep.
-const snapshot = () => structuredClone({ query: tab.query, current: tab.current, cards: isQueue() ? tab.cards : null });
+const snapshot = () => structuredClone({ query: tab.query, framed: currentCard()?.id, cards: isQueue() ? tab.cards : null });
 
 async function change(address, body, before) {
   const answer = await queue.ask(address, body);
@@ -128,18 +138,23 @@ function keepSteps() {
 }
 
 function step(from, to) {
-  queue.add(async () => {
-    const last = from.pop();
-    if (!last) return;
-    keepSteps();
-    to.push({ ...snapshot(), step: (await queue.ask("api/undo", { step: last.step })).undo });
-    keepSteps();
-    if (last.cards) Object.assign(tab, { query: last.query, cards: last.cards });
-    else if (JSON.stringify(last.query) !== JSON.stringify(tab.query)) await load(last.query);
-    else for (const card of tab.cards) card.done = false;
-    await adoptLabels();
-    moveTo(last.current);
-  });
+  undoing += 1;
+  queue.add(() => reverse(from, to).finally(() => (undoing -= 1)));
+}
+
+async function reverse(from, to) {
+  const last = from.pop();
+  if (!last) return;
+  keepSteps();
+  to.push({ ...snapshot(), ids: last.ids, step: (await queue.ask("api/undo", { step: last.step })).undo });
+  keepSteps();
+  if (last.cards) Object.assign(tab, { query: last.query, cards: last.cards });
+  else if (JSON.stringify(last.query) !== JSON.stringify(tab.query)) await load(last.query);
+  else for (const card of tab.cards) card.done = false;
+  await adoptLabels(last.ids);
+  tab.current = tab.cards.findIndex((card) => card.id === last.framed); // nothing is framed if that image is gone
+  showCards();
+  scrollToCurrent();
 }
 
 export const undo = () => step(tab.undos, tab.redos);
@@ -148,7 +163,7 @@ export const redo = () => step(tab.redos, tab.undos);
 // `chosen` pairs cards with lists of their classes. Null skips an image, or keeps the label that it has.
 function decide(chosen) {
   if (!chosen.length) return;
-  const before = snapshot();
+  const before = { ...snapshot(), ids: chosen.map(([card]) => card.id) };
   const was = chosen.map(([card]) => [card, { label: card.label, classes: card.classes, seen: card.seen, done: card.done }]);
   const labels = Object.fromEntries(chosen.map(([card, names]) => [card.id, names ?? ""]));
   const body = { labels, seen: Object.fromEntries(chosen.map(([card]) => [card.id, card.seen])), view: tab.query.view };
@@ -162,7 +177,7 @@ function decide(chosen) {
       (await change("api/labels", body, before)).disputed.forEach(dispute);
     } catch (error) {
       for (const [card, fields] of was) Object.assign(card, fields);
-      throw new Error(`The label of ${chosen[0][0].name} was not saved. ${error.message}`);
+      throw new Error(`Nothing was saved for ${chosen.length > 1 ? `${chosen.length} images` : chosen[0][0].name}. ${error.message}`);
     }
   });
   moveOn();
@@ -170,7 +185,7 @@ function decide(chosen) {
 
 function dispute({ id, name, label, classes }) {
   Object.assign(tab.cards.find((card) => card.id === id) ?? {}, { label, classes, seen: label, done: false, disputed: true });
-  say(`Another tab has labelled ${name} as ${label}, so your label was not saved. To replace that one, label the image again.`);
+  say(`Another tab has labelled ${name} as ${label}, so your label was not saved. To replace that one, click the image and label it again.`);
 }
 
 function moveOn() {
@@ -196,6 +211,7 @@ export function choose(name) {
   const removes = targets().every((card) => tickedIn(card).includes(name));
   for (const card of targets()) card.ticked = [...tickedIn(card).filter((each) => each !== name), ...(removes ? [] : [name])];
   showCards();
+  showRequests();
 }
 
 export function chooseByName(typed) {

@@ -3,7 +3,7 @@
 import * as act from "./actions.js";
 import { pause } from "./server.js";
 import { showCards, showReasons } from "./show.js";
-import { $, currentCard, isQueue, isSeveral, tab } from "./tab.js";
+import { $, currentCard, hasTicks, isQueue, isSeveral, tab } from "./tab.js";
 
 const MILLISECONDS_BETWEEN_POLLS = 400;
 const LETTERS = { a: "accept-page", g: "accept", s: "skip", u: "undo", r: "redo", l: "like", m: "more", e: "enlarge", w: "why" };
@@ -32,7 +32,7 @@ function actionOf(event) {
   if (event.altKey) return;
   const isOnControl = event.target.matches("button:focus-visible:not(.choose), #several:focus-visible");
   if (key === "enter") return isSeveral() && !isOnControl && act.save;
-  if (key === " ") return !isOnControl && currentCard() && (() => act.select([currentCard()], !currentCard().selected));
+  if (key === " ") return !isOnControl && (() => currentCard() && act.select([currentCard()], !currentCard().selected));
   if (key === "escape") return !$("#large").open && (() => (act.selectNone(), act.say("")));
   if (key === "/") return () => $("#typed-class").focus();
   const keyed = tab.classes.find((each) => each.key === key);
@@ -52,11 +52,11 @@ document.addEventListener("keydown", (event) => {
   const action = by ? () => act.moveTo(tab.current + by) : actionOf(event);
   if (!action) return;
   event.preventDefault();
-  if (by || !event.repeat) action(); // a key that is held would label images, or undo labels, unseen
+  if (by || !event.repeat) act.afterUndo(action); // a key that is held would label images, or undo labels, unseen
 });
 
 for (const [id, action] of Object.entries(BUTTONS)) {
-  $(`#${id}`).addEventListener("click", (event) => (event.detail > 1 && DECIDING.includes(id)) || action());
+  $(`#${id}`).addEventListener("click", (event) => (event.detail > 1 && DECIDING.includes(id)) || act.afterUndo(action));
 }
 for (const button of document.querySelectorAll("[data-view]")) button.addEventListener("click", () => act.open(button.dataset));
 for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("click", () => dialog.close());
@@ -77,7 +77,7 @@ $("#cards").addEventListener("dblclick", (event) => event.target.matches("img") 
 
 $("#classes").addEventListener("click", (event) => {
   const name = tab.classes[placeOf(event, "#classes")]?.name;
-  if (event.target.closest(".choose")) act.choose(name);
+  if (event.target.closest(".choose") && event.detail <= 1) act.afterUndo(() => act.choose(name));
   if (event.target.closest(".see")) act.open({ view: "class", subject: name });
   if (event.target.closest(".rename")) act.rename(name);
 });
@@ -97,7 +97,7 @@ onSubmit("#typed-class", act.chooseByName, true);
 onSubmit("#phrase", (subject) => act.open({ view: "found", subject }));
 onSubmit("#file", (file) => act.open(isQueue() ? { view: "files", file } : { ...tab.query, file }));
 $("#several").addEventListener("change", showCards);
-addEventListener("beforeunload", (event) => act.queue.waiting && event.preventDefault());
+addEventListener("beforeunload", (event) => (act.queue.waiting || hasTicks()) && event.preventDefault());
 
 act.open(tab.query);
 for (;;) {

@@ -6,7 +6,7 @@ const MILLISECONDS_BETWEEN_TRIES = 1000;
 const GONE = `The server does not answer. Keep this tab open, and run: actune label --port ${location.port}`;
 
 // The server may yet do what was asked, so it is worth asking again.
-export class Outage extends Error {}
+class Outage extends Error {}
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 

@@ -1,7 +1,7 @@
 // Draws the tab. Names and labels only ever become textContent.
 
 import { ask } from "./server.js";
-import { $, currentCard, guessesOfPage, hasOpenGuess, isQueue, isSeveral, selectedCards, spelt, tab, targets, tickedIn } from "./tab.js";
+import { $, currentCard, guessesOfPage, hasOpenGuess, hasTicks, isQueue, isSeveral, selectedCards, spelt, tab, targets, tickedIn } from "./tab.js";
 
 const NOTHING_LEFT = {
   next: "Every image has a label, or was skipped.",
@@ -128,7 +128,7 @@ function showTrend(points) {
 export function showSaving(waiting, outage) {
   $("#outage").hidden = !outage;
   $("#outage").textContent = waiting ? `${outage} Your latest changes are not saved yet, and will be then.` : outage;
-  $("#saved").textContent = waiting ? "Saving…" : $("#error").hidden ? "All saved" : "";
+  $("#saved").textContent = waiting ? "Saving…" : hasTicks() ? "Enter saves" : $("#error").hidden ? "All saved" : "";
 }
 
 export function showError(message) {

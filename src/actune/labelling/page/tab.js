@@ -26,6 +26,7 @@ export const classNames = () => tab.classes.map((each) => each.name);
 export const currentCard = () => tab.cards[tab.current];
 export const selectedCards = () => tab.cards.filter((card) => card.selected);
 export const tickedIn = (card) => card?.ticked ?? card?.classes ?? [];
+export const hasTicks = () => isSeveral() && tab.cards.some((card) => card.ticked);
 export const spelt = (names) => names.join(";") || "(none)";
 
 // These are the cards that a key acts on.
@@ -35,5 +36,5 @@ export function targets() {
 }
 
 // A guess never replaces a label, except one that the model has put up as a suspect.
-export const hasOpenGuess = (card) => Boolean(card.guess) && !card.done && !card.disputed && (!card.label || tab.query.view === "suspects");
-export const guessesOfPage = () => (tab.query.view === "suspects" ? [] : tab.cards.filter((card) => hasOpenGuess(card) && !card.ticked));
+export const hasOpenGuess = (card) => Boolean(card.guess) && !card.done && !card.ticked && !card.disputed && (!card.label || tab.query.view === "suspects");
+export const guessesOfPage = () => (tab.query.view === "suspects" ? [] : tab.cards.filter(hasOpenGuess));
