@@ -28,6 +28,7 @@ from benchmarks.measuring import CORES, table
 SHOTS, TIMED = 5, 30
 DRAWS = 2  # for the intervals. The other figures are of the first
 STUDENT, PLAIN = StudentSettings(), StudentSettings(beta=0)
+EPOCHS, TRAINED_LONGER = (2, STUDENT.epochs, 24), ("blood-cells", "eurosat")
 HEADER = ["Test accuracy, %", "Teacher", "Student", "As int8", "Plain distillation", "Its estimate", "Core-minutes"]
 
 
@@ -101,6 +102,18 @@ def intervals(measured: list[np.ndarray]) -> Table:
     return table(["Intervals that hold", "Their width, points", "The estimate less the test score"], [row])
 
 
+def by_epochs(datasets: list[Dataset]) -> Table:
+    rows = [
+        [
+            each.name,
+            *(f"{measure(each, each.draw(SHOTS, 0), StudentSettings(epochs=count))[1]:.1f}" for count in EPOCHS),
+        ]
+        for each in datasets
+        if each.name in TRAINED_LONGER
+    ]
+    return table(["Test accuracy, %", *(f"{count} epochs" for count in EPOCHS)], rows)
+
+
 def run() -> dict[str, Table]:
     tune_process(CORES)
     datasets, rows, counted, measured = find_datasets(), [], [], []
@@ -117,5 +130,6 @@ def run() -> dict[str, Table]:
     return {
         "student": table(HEADER, rows),
         "student-intervals": intervals(measured),
+        "student-epochs": by_epochs(datasets),
         "student-files": files(datasets[0]),
     }

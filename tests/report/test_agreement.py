@@ -199,7 +199,7 @@ def test_it_opens_with_the_verdict_and_the_next_steps_in_plain_words(report, cas
 def test_near_duplicates_are_shown_and_all_listed(report):
     page = report("one label")
     listed = pd.read_csv(page.root / TABLES / "near_duplicates.csv", index_col="path")["group"]
-    assert page.numbers("There are # near-duplicates, in # groups") == [len(listed), listed.nunique()]
+    assert page.numbers("# images, in # groups, look so alike") == [len(listed), listed.nunique()]
     assert all(listed[f"{number}.png"] == listed[f"copy{number}.png"] for number in COPIED)
     assert "Group 1: a class with the long name" in page.source and listed.index[0] in page.source
     listed = pd.read_csv(report("test folder").root / TABLES / "near_duplicates.csv", index_col="path")["group"]
@@ -233,7 +233,8 @@ def test_mlflow_names_the_model_with_its_score_its_settings_and_its_report(repor
     assert model.name.startswith("images-model-20") and model.source_run_id == run_id and "head.beta" in model.params
     assert {each.key: each.value for each in model.metrics}["export/estimate"] == page.estimate["balanced_accuracy"]
     note = experiment.tags["mlflow.note.content"]
-    assert f"is {page.estimate['balanced_accuracy']:.0f}%" in note and f"runs/{run_id}/artifacts/report.html" in note
+    assert note.startswith(f"It scores {page.estimate['balanced_accuracy']:.0f}%")
+    assert f"runs/{run_id}/artifacts/report.html" in note.splitlines()[0]
     assert "report.html" in [each.path for each in client.list_artifacts(run_id)]
 
     client.set_experiment_tag(experiment.experiment_id, "mlflow.note.content", "Our own words")

@@ -94,7 +94,8 @@ def _choose_backbones(
         explained = read_names(case, features, features).explained
         reason = (
             f"{name} was tried on {len(rows)} labelled images, where the classes' names alone removed "
-            f"{max(0, explained):.0%} of the doubt about the labels. They are used from {HELPFUL:.0%} on."
+            f"{max(0, explained):.0%} of the doubt (cross-entropy) about the labels. Names are used if they remove "
+            f"{HELPFUL:.0%}."
         )
     if explained < HELPFUL:
         kept = stores if catalogue.only_named else usual

@@ -12,8 +12,8 @@ TITLES = {
     "no_consistency": "without UBGEAN's consistency term",
     "no_act": "without ACT",
     "no_names": "without the classes' names",
-    "neither": "without either",
-    "act_templates": "ACT and its templates",
+    "neither": "without ACT or the consistency term",
+    "act_templates": "ACT with the nearest class mean",
     "probe": "a plain probe",
 }
 

@@ -16,7 +16,7 @@ SUSPECTS_SHOWN, GROUPS_SHOWN, SHOWN_OF_A_GROUP = 30, 8, 6
 PARTS = {  # by the control that lacks it
     "no_act": "ACT, which fits the features to your images",
     "no_consistency": "UBGEAN's consistency term, which learns from unlabelled images",
-    "no_names": "The classes' names",
+    "no_names": "The classes' names, which are our addition to the papers",
 }
 WORTHWHILE = 2  # points
 YES, PERHAPS, UNKNOWN, HARDLY = "Most likely.", "Perhaps.", "It cannot be told yet.", "Hardly."
@@ -108,9 +108,9 @@ def about_near_duplicates(groups: list[np.ndarray], catalogue: Catalogue) -> lis
         for number, rows in enumerate(groups[:GROUPS_SHOWN], 1)
     ]
     text = (
-        f"There are {sum(map(len, groups)):,} near-duplicates, in {len(groups):,} groups, among the images that were "
-        "searched. `near_duplicates.csv` lists them all, and the first groups are below. A group is never "
+        f"{sum(map(len, groups)):,} images, in {len(groups):,} groups, look so alike that they may be near-duplicates."
+        " `near_duplicates.csv` lists them all, and the first groups are below. A group is never "
         "split between learning and judging. If you know the real groups, such as patients, set `group_column` or "
-        "`group_pattern`, because a likeness cannot find them all."
+        "`group_pattern`, because different pictures of one patient need not look alike."
     )
     return [Section("Near-duplicates", text, galleries=galleries)]

@@ -53,10 +53,10 @@ def _leaving_to_a_person(judged: HeldOutPredictions) -> Table:
     rows, sureness = [], confidence(judged.probabilities, judged.thresholds)
     for share in SHARES_LEFT:
         limit, accuracy = leaving_to_a_person(sureness, judged.correct, share)
-        rows.append([Cell(f"{share:.0%}"), Cell(f"{limit:.3f}" if share else "–"), Cell(f"{accuracy:.0f}")])
+        rows.append([Cell(f"{share:.0%}"), Cell(f"{limit:.6f}" if share else "–"), Cell(f"{accuracy:.0f}")])
     caption = (
-        f"These figures come from the {len(judged.rows):,} images behind the score, and each image counts alike. With "
-        "few images, expect less than 100. `actune predict` gives each image's probability."
+        f"These figures come from the {len(judged.rows):,} images behind the score, and each image counts alike. An "
+        "accuracy of 100% on few images will not hold on many. `actune predict` gives each image's probability."
     )
     caption += " An answer is right only if it is right about every class." if judged.several else ""
     header = ["left to a person", "those with a probability below", "accuracy on the others, %"]

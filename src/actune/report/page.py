@@ -64,11 +64,12 @@ class Report:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
             headlines += further
             spread = "95% interval" if self.settings.spread == "interval" else "standard deviation"
-            headlines += [f"Cells: mean ± {spread} (seeds). A * marks a real lead."] if headlines else []
+            legend = f"A cell has the mean, its {spread} and, in brackets, the number of seeds. A * marks a real lead."
+            headlines += [legend] if headlines else []
         places = self.places | {
             "Report": str(folder / "report.html"),
             "Numbers": f"{folder / 'results.csv'}, with Markdown and LaTeX tables beside it",
-            "Runs": "mlflow ui",
+            "Runs": 'mlflow ui, under "Model training"',
         }
         where = "\n".join(f"{what + ':':10}{place}" for what, place in places.items())
         return "\n" + "\n\n".join([*headlines, *(f"Warning: {text}" for text in self.warnings), where])

@@ -22,13 +22,13 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
     chosen += f" Labels per class: at most {limits}." if limits else ""
     scores = pd.concat([full, tuned])
     is_sampled = "sampled" in full and full["sampled"].any()
-    labels = "the labels of a sample of the dataset, so no published figure compares" if is_sampled else "all labels"
+    caveat = " The data are a sample, so these scores do not compare with published ones." * bool(is_sampled)
     tables = [
         pivot(
             headline_scores(rows, "val_top1"),
             "validation",
             "Validation accuracy, %, to choose by",
-            "Choose settings by these, and look at test scores last. A fine-tuned model's is its best epoch's.",
+            "Choose settings by these, and look at test scores last. Fine-tuning is scored at its best epoch.",
             ["method"],
             ["dataset", "score"],
             contest=True,
@@ -38,7 +38,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             full,
             "frozen",
             "Frozen encoder: test accuracy, %",
-            f"The scores are of the last checkpoint, with {labels}.",
+            f"The scores are of the last checkpoint, with all labels.{caveat}",
             ["method"],
             ["dataset", "protocol"],
             contest=True,
@@ -79,9 +79,10 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             rows[rows["protocol"] == ""],
             "diagnostics",
             "ACT's theory, measured",
-            "On two cached views of training images, with f scaled to length 1. Alignment is the mean squared "
-            "distance between the views; correlation gap is the squared Frobenius norm of C - I; centre overlap is "
-            "the largest inner product between class centres. Effective rank is that of the encoder's features.",
+            "These come from two cached views of each training image, whose embeddings are scaled to length 1. "
+            "Alignment is the mean squared distance between the views. Correlation gap is the squared Frobenius "
+            "norm of their cross-correlation less the identity. Centre overlap is the largest inner product between "
+            "class centres. Effective rank is that of the encoder's features.",
             ["dataset", "method"],
             ["metric"],
             spec=".3g",
@@ -90,9 +91,10 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             rows[rows["metric"].isin(BOUND_TERMS)],
             "bound",
             "UBGEAN's terms, measured",
-            "The counterpart of UBGEAN's Table 2, whose scale cannot be recovered: compare only the order. On test "
-            "images, as 1 - cos. Spread is the standard deviation over draws of views; `ubgean terms` is the sum "
-            "of the first two. Chord risk (view to label) is at most chord bound (the two terms), in chord distance.",
+            "This mirrors UBGEAN's Table 2, whose scale is unknown, so compare only the order. The terms are 1 - cos "
+            "on test images, and “ubgean terms” is the sum of the first two. Spread is the standard deviation over "
+            "draws of views. Chord risk is the distance from a view's answer to its label, and chord bound is the "
+            "paper's upper bound on that.",
             ["dataset", "method", "objective"],
             ["metric"],
             spec=".3g",
@@ -132,7 +134,8 @@ def compare(scores: pd.DataFrame, name: str, question: Question) -> Table:
                 body.append([*map(Cell, texts), cell, Cell(verdict if gap.seeds > 1 else "needs more seeds")])
     caption = "The first less the second, in points of test accuracy, paired by seed. Each interval stands alone, "
     caption += "uncorrected for the number of comparisons."
-    return Table(name, question.title, caption, ["pair", "dataset", "protocol", "difference", "the first is"], body, 3)
+    header = ["pair", "dataset", "protocol", "difference", "verdict on the first"]
+    return Table(name, question.title, caption, header, body, 3)
 
 
 def _sides(scores: pd.DataFrame) -> list[str]:

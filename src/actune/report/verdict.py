@@ -24,7 +24,7 @@ BY_NAMES_ALONE = (
     "until you label some images."
 )
 WAYS = {
-    "average": "what it shows on average",
+    "average": "its content as a whole",
     "outlines": "where its edges are",
     "grid": "which part of it shows what",
     "detail": "its least usual patches",
@@ -152,7 +152,7 @@ def _basis(judged: HeldOutPredictions, findings: Findings, classes: int) -> Iter
             if only_named := findings.names and findings.names.unlabelled:
                 yield f"The model knows {only_named} of the classes by name alone."
         if (groups := len(np.unique(judged.groups))) < len(judged.rows):
-            kind = "share a group" if findings.validated.near_duplicates is None else "are near-duplicates"
+            kind = "share a group" if findings.validated.near_duplicates is None else "may be near-duplicates"
             yield f"Some of these {len(judged.rows):,} images {kind}, so they count as {groups:,} in the interval."
     if findings.picked:
         yield f"The model also learns from {findings.picked:,} images that it or you picked, which are no fair sample."

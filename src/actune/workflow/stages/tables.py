@@ -125,7 +125,11 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
         write_near_duplicates(task.out / "near_duplicates.csv", groups, catalogue)
     if not any(len(catalogue.rows(name)) for name in ("val", "test")):
         report.tables = [table for table in report.tables if table.name != "splits" or len(table.rows) > 1]
-    task.headline = {"model": f"export/{select.cell}", "text": escape_markdown(contest["verdict"])}
+    task.headline = {
+        "model": f"export/{select.cell}",
+        "score": f"It scores {found.estimate.score:.0f}%. " if found.estimate else "",
+        "text": escape_markdown(" ".join([report.review.verdict, *report.review.details])),
+    }
 
 
 def _measured(folder: Path, name: str) -> float:
@@ -139,7 +143,7 @@ def _cost(task: Task, model: Path) -> str:
     if seconds := _measured(model, "seconds_per_image"):
         text += f", and needs {1000 * seconds:,.1f} ms an image on one core"
     total = sum(_measured(job.folder, "seconds") for job in task.inputs.values())
-    return f"{text}. The jobs took {total:,.0f} s when each last ran."
+    return f"{text}. Together, the jobs took {total:,.0f} s."
 
 
 def _recipes(jobs: list[Job]) -> Table:

@@ -31,7 +31,7 @@ from mlflow.exceptions import MlflowException
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 
 KEY_TAG, NOTE_TAG = "actune.record", "mlflow.note.content"
-REPORT, NOTE_ENDING = "report.html", "that made this model."
+REPORT, NOTE_ENDING = "report.html", "Each new model renews this note."
 
 
 def send(record: dict[str, Any], folder: Path, address: dict[str, Any]) -> None:
@@ -133,7 +133,7 @@ def _params(record: dict[str, Any]) -> dict[str, str]:
     return {re.sub(r"[^\w. -]+", "_", name)[:250]: str(value)[:6000] for name, value in record["params"].items()}
 
 
-def _announce(client: MlflowClient, tables: Run, report: Path, model: str, text: str) -> None:
+def _announce(client: MlflowClient, tables: Run, report: Path, model: str, score: str, text: str) -> None:
     """Gives the report to the run that made the `model`, and names that run in the experiment's description."""
     experiment = client.get_experiment(experiment_id := tables.info.experiment_id)
     made = client.search_runs([experiment_id], f"attributes.run_id = '{tables.data.tags.get(f'upstream.{model}')}'")
@@ -141,7 +141,9 @@ def _announce(client: MlflowClient, tables: Run, report: Path, model: str, text:
         return
     client.log_artifact(run_id := made[0].info.run_id, str(report))
     place = f"#/experiments/{experiment_id}/runs/{run_id}"
-    note = f"{text} See [its report]({place}/artifacts/{REPORT}), and the run [{model}]({place}) {NOTE_ENDING}"
+    # The UI's first screen shows three words of it, and the experiment's page one line.
+    note = f"{score}See [the report]({place}/artifacts/{REPORT}), and the run [{model}]({place}) that made the model."
+    note = "\n\n".join([note, text, NOTE_ENDING])
     for logged in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
         client.set_logged_model_tags(logged.model_id, {NOTE_TAG: note})
     if (experiment.tags.get(NOTE_TAG) or NOTE_ENDING).endswith(NOTE_ENDING):  # a user's own words stay
