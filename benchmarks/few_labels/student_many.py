@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 from benchmarks.few_labels.datasets import KEPT
 from benchmarks.few_labels.usb import eurosat
@@ -11,7 +13,7 @@ from benchmarks.figures import Table
 from benchmarks.measuring import run_command, table
 
 LABELS = 10_000
-HOME = KEPT / "student-many"  # it is kept, so that a stopped run resumes
+HOME = KEPT / "student-many"
 RESULTS = HOME / "work/results/images"
 
 
@@ -25,23 +27,35 @@ def lay_out() -> None:
     run_command("actune init work --images tiles --student default", HOME)
 
 
-def run() -> Table:
-    if not (HOME / "work").exists():
-        lay_out()
-    run_command("snakemake --cores 8 all", HOME / "work")
-    manifests = [json.loads(file.read_text()) for file in (HOME / "work").glob("[dr]*/**/manifest.json")]
-    minutes = {each["job"]: each["runtime"]["seconds"] / 60 for each in manifests if "runtime" in each}
-    command = [sys.executable, "-m", "actune", "evaluate", RESULTS / "model", HOME / "checked", "--json"]
-    scores = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+def accuracy_of(model: Path) -> float:
+    command = [sys.executable, "-m", "actune", "evaluate", model, HOME / "checked", "--json"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["accuracy"]
+
+
+def figures(minutes: float) -> Table:
+    """`minutes` are those of the whole run."""
     winner = json.loads((RESULTS / "select/images/contest.json").read_text())["winner"]
-    estimate = json.loads((RESULTS / "model/model.json").read_text())["estimate"]
-    row = [
-        "The student" if winner == "student" else "Its teacher",
-        f"{scores['accuracy']:.1f}",
-        "{balanced_accuracy:.1f} ({low:.1f} to {high:.1f})".format(**estimate),
-        f"{sum(minutes.values()):.0f}",
-        f"{minutes['student/images']:.0f}",
+    its_own = json.loads((RESULTS / "student/manifest.json").read_text())["runtime"]["seconds"] / 60
+    rows = [
+        [
+            title + ", exported" * (stage == winner),
+            f"{accuracy_of(folder):.1f}",
+            "{balanced_accuracy:.1f} ({low:.1f} to {high:.1f})".format(
+                **json.loads((folder / "model.json").read_text())["estimate"]
+            ),
+            f"{spent:.0f}",
+        ]
+        for title, stage, folder, spent in [
+            ("Teacher", "adapt", RESULTS / "adapt/images", minutes - its_own),
+            ("Student", "student", RESULTS / "student", its_own),
+        ]
     ]
-    return table(
-        ["The exported model", "Test accuracy, %", "Its estimate", "Minutes of all jobs", "Of the student"], [row]
-    )
+    return table(["Model", "Test accuracy, %", "Its estimate", "Minutes"], rows)
+
+
+def run() -> Table:
+    shutil.rmtree(HOME, ignore_errors=True)
+    lay_out()
+    started = time.perf_counter()
+    run_command("snakemake --cores 8 all", HOME / "work")
+    return figures((time.perf_counter() - started) / 60)

@@ -51,7 +51,7 @@ def output_hashes(root):
     paths = [*root.glob("data/*/*/manifest.json"), *root.glob("results/*/**/manifest.json")]
     manifests = [json.loads(path.read_text()) for path in paths]
     summaries = {
-        path.relative_to(root): re.sub(r".*The jobs took.*", "", path.read_text())
+        path.relative_to(root): re.sub(r".*ms an image on one core.*", "", path.read_text())
         for path in root.glob("results/*/tables/summary.txt")
     }
     return summaries | {

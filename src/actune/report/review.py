@@ -104,7 +104,7 @@ def teacher_and_student(models: dict[str, tuple[Path, float]]) -> Table:
         score = "too few images to tell"
         if estimate := estimate_in(read_description(folder)):
             basis = BASES[estimate.method].format(estimate.images)
-            score = f"{estimate.score:.1f} ({estimate.low:.0f} to {estimate.high:.0f}), {basis}"
+            score = f"{estimate.score:.1f} ({estimate.low:.1f} to {estimate.high:.1f}), {basis}"
         files = [folder / "model.onnx"] if seconds else folder.glob("*.safetensors")
         size = f"{sum(file.stat().st_size for file in files) / 1e6:,.1f}"
         size += "".join(f"; {file.stat().st_size / 1e6:,.1f} as int8" for file in folder.glob("*.int8.onnx"))

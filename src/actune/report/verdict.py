@@ -12,6 +12,7 @@ from actune.classifier.findings import Alarms, Findings
 FORMAT = 1
 UNEVEN = 1.5  # the largest class against the smallest
 MOST_NAMED = 4
+NARROW = 3  # points. The ends of a narrower interval need a decimal to differ
 BASES = {
     "cross-validation": "by cross-validation over {:,} labels",
     "test images": "on {:,} test images",
@@ -109,8 +110,9 @@ def _kind(name: str) -> str:
 def _score(judged: HeldOutPredictions) -> str:
     if not (estimate := judged.estimate()):
         return "The model is ready, but there are too few labels to say how good it is."
-    figure = f"{estimate.score:.0f}% {BASES[judged.method].format(estimate.images)}"
-    figure += f" (95% interval {estimate.low:.0f}% to {estimate.high:.0f}%)"
+    digits = int(estimate.high - estimate.low < NARROW)
+    figure = f"{estimate.score:.{digits}f}% {BASES[judged.method].format(estimate.images)}"
+    figure += f" (95% interval {estimate.low:.{digits}f}% to {estimate.high:.{digits}f}%)"
     if judged.several:
         return f"The model's {estimate.title} is {figure}, where guessing scores {judged.by_guessing:.0f}%."
     return f"The model's accuracy is {figure}, where guessing scores {judged.by_guessing:.0f}%."

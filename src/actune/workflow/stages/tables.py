@@ -105,7 +105,7 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
     report.review = make_review(contest, found, catalogue, Reasons(model, catalogue))
     if contest["winner"] == "adapt" and (choice := read_choice(task.input(f"features/{select.cell}"))):
         report.review.details.append(choice)
-    report.review.details.append(_cost(task, model))
+    report.review.details.append(_cost(model))
     report.places["Model"] = str(model)
     if (
         "student" in select.inputs
@@ -113,7 +113,7 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
     ):
         teacher = model if contest["winner"] == "adapt" else task.input(select.inputs["adapt"].job)
         folders = {"teacher": teacher, "student": student}
-        models = {name: (folder, _measured(folder, "seconds_per_image")) for name, folder in folders.items()}
+        models = {name: (folder, _seconds_per_image(folder)) for name, folder in folders.items()}
         report.review.sections.insert(0, Section.of(teacher_and_student(models)))
         report.places["Student"] = str(student)
     if catalogue.paths and len(found.label_next.rows):
@@ -132,18 +132,17 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
     }
 
 
-def _measured(folder: Path, name: str) -> float:
-    return float((read_manifest(folder) or {}).get("runtime", {}).get(name, 0))
+def _seconds_per_image(folder: Path) -> float:
+    return float((read_manifest(folder) or {}).get("runtime", {}).get("seconds_per_image", 0))
 
 
-def _cost(task: Task, model: Path) -> str:
+def _cost(model: Path) -> str:
     stated = json.loads((model / "model.json").read_text())["preprocessing"]
     size = "their own size" if stated.get("own_size") else "{size} × {size} pixels".format(**stated)
     text = f"The model takes images at {size}. Its ONNX file has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
-    if seconds := _measured(model, "seconds_per_image"):
+    if seconds := _seconds_per_image(model):
         text += f", and needs {1000 * seconds:,.1f} ms an image on one core"
-    total = sum(_measured(job.folder, "seconds") for job in task.inputs.values())
-    return f"{text}. Together, the jobs took {total:,.0f} s."
+    return f"{text}."
 
 
 def _recipes(jobs: list[Job]) -> Table:
