@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from actune.data.imageset import UNLABELLED
 from actune.data.splits import per_class_sample
 from actune.errors import ActuneError
 from actune.labelling.memory import Memory
+from actune.papers.training import loop
 from actune.serving.outputs import write_outputs
 
 from backbones import save_timm_file, save_transformer
@@ -99,11 +101,12 @@ def test_a_student_gives_several_labels(networks):
     assert len(student.thresholds_) == 3 and student.estimate_["mean_average_precision"] > 75
 
 
-def test_where_the_layout_tells_the_classes_apart_no_view_is_turned(networks):
+def test_where_the_layout_tells_the_classes_apart_no_view_is_turned_and_it_learns_faster(networks, monkeypatch):
     images, labels = [wedge(n, n % 2) for n in range(100)], ["right", "left"] * 50
     teacher = actune.Classifier(backbones=[networks[0]]).fit(images[:80], labels[:24] + [None] * 56)
-    student = teacher.distil(images[:80], student=networks[1], **BRIEF | {"epochs": 3})
-    assert student.score(images[80:], labels[80:]) >= 0.9
+    monkeypatch.setattr("actune.classifier.distil.fit", training := Mock(wraps=loop.fit))
+    student = teacher.distil(images[:80], student=networks[1], **BRIEF | {"epochs": 3, "lr": 3e-4})
+    assert student.score(images[80:], labels[80:]) >= 0.9 and training.call_args.args[1].lr == pytest.approx(3e-3)
 
 
 @pytest.mark.xdist_group("student")
