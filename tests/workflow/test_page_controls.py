@@ -217,7 +217,7 @@ def test_the_estimate_says_what_it_rests_on_and_what_it_leaves_out(tab, root):
     for _ in range(8):
         label_current(tab)
     expect(tab.locator("#basis")).to_have_text(
-        f"It rests on {BROUGHT + 2} labels that were random or came with your images. "
+        f"The estimate rests on {BROUGHT + 2} labels that were random or came with your images. "
         "It leaves out 6 that you or the model picked. It does not cover forest."
     )
     expect(tab.locator("#estimate")).to_contain_text("on 3 of 4 classes")

@@ -21,7 +21,7 @@ def outlook(advice: Advice, trend: list[Point], classes: list[str], left: int, s
         }
     uncovered = [name for name in classes if name not in advice.recalls]
     headline = f"{estimate.title.capitalize()}: {estimate.score:.0f}% ({estimate.low:.0f} to {estimate.high:.0f})"
-    basis = f"It rests on {estimate.images:,} labels that were random or came with your images."
+    basis = f"The estimate rests on {estimate.images:,} labels that were random or came with your images."
     if advice.picked:
         basis += f" It leaves out {advice.picked:,} that you or the model picked."
     if uncovered:
