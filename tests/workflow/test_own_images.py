@@ -91,7 +91,7 @@ def test_with_enough_validation_images_no_candidate_is_clearly_ahead_of_the_winn
 def test_without_labels_the_encoder_is_exported(small_contest):
     small_contest(None)
     tables, model = build(), Path("results/smoke/model")
-    assert "There are no labels" in (tables / "report.html").read_text() and len(pd.read_csv(tables / "label_next.csv"))
+    assert "have no labels" in (tables / "report.html").read_text() and len(pd.read_csv(tables / "label_next.csv"))
     assert (model / "model.safetensors").read_bytes() == Path(
         "results/smoke/pretrain/images-act-s0/model.safetensors"
     ).read_bytes()

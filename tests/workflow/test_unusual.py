@@ -43,7 +43,7 @@ def test_good_training_images_give_a_detector_that_the_test_folder_judges(tmp_pa
     enter_workspace(tmp_path, monkeypatch)
     edit_params(Path(), {"select.refit": "never"})  # which draws splits, though a detector has nothing to hold out
     summary = (build() / "summary.txt").read_text()
-    assert "from 59 of the class 'good'" in summary and "false alarm for 5.0%" in summary
+    assert "from 59 images of the class 'good'" in summary and "false alarm for 5.0%" in summary
     assert "6 test images of other classes, it calls 100.0% unusual" in summary
     assert not any(Workspace().status().values())
 

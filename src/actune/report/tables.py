@@ -22,7 +22,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
     chosen += f" Labels per class: at most {limits}." if limits else ""
     scores = pd.concat([full, tuned])
     is_sampled = "sampled" in full and full["sampled"].any()
-    caveat = " The data are a sample, so these scores do not compare with published ones." * bool(is_sampled)
+    labels = "a sample of the dataset, so they do not compare with published ones" if is_sampled else "all labels"
     tables = [
         pivot(
             headline_scores(rows, "val_top1"),
@@ -38,7 +38,7 @@ def make_tables(rows: pd.DataFrame, questions: list[Question]) -> list[Table]:
             full,
             "frozen",
             "Frozen encoder: test accuracy, %",
-            f"The scores are of the last checkpoint, with all labels.{caveat}",
+            f"The scores are of the last checkpoint, with {labels}.",
             ["method"],
             ["dataset", "protocol"],
             contest=True,
