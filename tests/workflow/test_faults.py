@@ -214,6 +214,7 @@ def test_records_reach_a_server_that_was_down_and_went_down_once_each(root, tmp_
         assert {run.info.status for run in found} == {"FINISHED"}
         assert sorted(point.step for point in client.get_metric_history(runs[PRETRAIN], "loss")) == list(range(1, 41))
         assert client.get_run(runs[FINETUNE]).data.tags["upstream.encoder"] == runs[PRETRAIN]
-        assert len(list(tmp_path.glob("server/mlartifacts/**/report.html"))) == 1
+        with_a_report = [file.parents[1].name for file in tmp_path.glob("server/mlartifacts/**/report.html")]
+        assert sorted(with_a_report) == sorted([runs["tables"], runs["export/fashion-mini"]])
         assert len(list(tmp_path.glob("server/mlartifacts/**/MLmodel"))) == 1
     assert not (root / "mlflow.db").exists() and not list(root.glob(".actune/outbox/*"))

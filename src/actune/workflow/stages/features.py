@@ -44,7 +44,7 @@ def run(task: Task, backbones: list[BackboneSettings], features: FeatureSettings
             catalogue, tried, [place for _, place in candidates], features, device
         )
     passes += encode(catalogue, stores, features, device, task.runtime.shard_images, task.shard)
-    log.info("%d images; %d passes through a backbone, since stored features are used again", len(catalogue), passes)
+    log.info("%d images; %d passes through a backbone, beyond what was stored", len(catalogue), passes)
     if task.shard:
         return
     save_stores(stores, task.out, choice)
