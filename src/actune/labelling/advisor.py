@@ -63,7 +63,8 @@ class Advisor:
         scores = zip(catalogue.classes, judged.by_class_score(), strict=True) if estimate else ()
         recalls = {name: score for name, score in scores if score is not None}
         if estimate:
-            self.memory.note(Point(len(catalogue.labelled), *judged.interval(), len(recalls), judged.several))
+            interval = estimate.score, estimate.low, estimate.high
+            self.memory.note(Point(len(catalogue.labelled), *interval, len(recalls), judged.several))
         picked = int(catalogue.picked[catalogue.labelled].sum())
         self.advice = replace(
             self.advice, estimate=estimate, suspects=suspects, fitted_to=table, fit=fit, recalls=recalls, picked=picked

@@ -43,7 +43,8 @@ class Memory:
                 kept = {name: key for name, key in self._keys.items() if name in classes}
                 released = {name: key for name, key in self._keys.items() if name not in classes}
                 for name in (self._departed.keys() & classes) - kept.keys():  # as when a merge is undone
-                    kept |= {} if self._departed[name] in kept.values() else {name: self._departed[name]}
+                    if self._departed[name] not in kept.values():
+                        kept[name] = self._departed[name]
                 self._departed |= released
                 free = (key for key in dict.fromkeys([*released.values(), *KEYS]) if key not in kept.values())
                 self._keys = {name: kept[name] if name in kept else next(free, "") for name in classes}
