@@ -41,12 +41,13 @@ def one_label(count, labelled, classes, folder=""):
     return {f"{folder}{n}.png": (vague(n, classes), names[n % classes] if n < labelled else "") for n in range(count)}
 
 
+def near_copy(image):
+    (copy := image.copy()).putpixel((0, 0), (0, 0, 0))
+    return copy
+
+
 def with_copies(images):
-    """Each copy differs from its original in one pixel."""
-    for number in COPIED:
-        (copy := images[f"{number}.png"][0].copy()).putpixel((0, 0), (0, 0, 0))
-        images[f"copy{number}.png"] = copy, ""
-    return images
+    return images | {f"copy{number}.png": (near_copy(images[f"{number}.png"][0]), "") for number in COPIED}
 
 
 def several_labels():
@@ -63,8 +64,8 @@ def with_test_folder(classes, labelled):
 
 
 def with_a_copy_in_the_test_folder():
-    (copy := vague(0, 6)).putpixel((0, 0), (0, 0, 0))
-    return (images := with_test_folder(6, 36)) | {"test/copy.png": (copy, images["train/0.png"][1])}
+    image, label = (images := with_test_folder(6, 36))["train/0.png"]
+    return images | {"test/copy.png": (near_copy(image), label)}
 
 
 CASES = {
@@ -188,12 +189,21 @@ def test_a_detectors_figures_are_those_of_its_model_and_its_images(report):
 def test_it_opens_with_the_verdict_and_the_next_steps_in_plain_words(report, case):
     page = report(case)
     opening = page.text[page.text.rindex("actune: images") : page.text.index("About the model")]
-    assert f"{date.today()}, from {len(page.images)} images in {page.root.parent / 'photos'}" in opening
+    assert f"The run had {len(page.images)} images in {page.root.parent / 'photos'}" in opening
+    made_on = date.fromisoformat(re.search(r"made on (\S+)\.", opening)[1])
+    assert 0 <= (date.today() - made_on).days <= 1  # midnight may have passed
     assert "What to do next" in opening and not re.search("ACT|UBGEAN|frozen|backbone", opening)
     assert "val images" not in page.text and ('id="splits"' in page.source) == (case in ("test folder", "one class"))
     assert not [file for file in (page.root / TABLES).glob("*.md") if "over seeds" in file.read_text()]
     if case == "no labels":
         assert "no classifier yet" in opening and "only gives features" in page.text and "encoder" not in page.text
+
+
+def test_the_markdown_copy_has_nothing_that_differs_between_equal_runs(report):
+    page = report("one label")
+    markdown = (page.root / TABLES / "results.md").read_text()
+    for varying in (r"\d{4}-\d\d-\d\d", "ms an image"):
+        assert re.search(varying, page.text) and not re.search(varying, markdown)
 
 
 def test_near_duplicates_are_shown_and_all_listed(report):

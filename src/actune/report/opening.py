@@ -1,6 +1,5 @@
 """What the report says first: which run this is, and what to do next."""
 
-from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ WHY_MORE_LABELS = {
 
 def about_the_run(catalogue: Catalogue) -> str:
     about, tested = catalogue.about, len(catalogue.rows("test")) * catalogue.about.own_test
-    text = f"This report was made on {date.today()}, from {len(catalogue):,} images"
+    text = f"The run had {len(catalogue):,} images"
     text += f" in {about.root}." if about.root else "."
     if catalogue.is_usual is not None and (count := np.sum(catalogue.is_usual != UNLABELLED)):
         text += f" Of those, {count:,} have a label."

@@ -3,6 +3,7 @@
 import base64
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +31,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     review: Review | None = None
     places: dict[str, str] = field(default_factory=dict)  # further outputs to point to
+    # The Markdown copy leaves out these and the date, so that a run with the same results changes nothing in it.
+    timings: list[str] = field(default_factory=list)
 
     @property
     def how_to_read(self) -> str:
@@ -59,7 +62,8 @@ class Report:
         if self.review:
             contest = [table.plain() for table in self.review.tables if table.name in ("contest", "student")]
             steps = "\n".join(["What to do next:", *(f"- {step}" for step in self.review.steps)])
-            headlines = [*contest, *further, "\n".join([self.review.verdict, *self.review.details]), steps]
+            verdict = "\n".join([self.review.verdict, *self.review.details, *self.timings])
+            headlines = [*contest, *further, verdict, steps]
         else:
             headlines = [table.plain() for table in self.tables if table.name in HEADLINES]
             headlines += further
@@ -79,7 +83,7 @@ class Report:
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
         environment.filters["with_code"] = lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-        return template.render(report=self)
+        return template.render(report=self, today=date.today())
 
     def _markdown(self) -> str:
         opening, tables = [f"# Results: {self.name}"], self.tables

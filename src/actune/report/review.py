@@ -30,7 +30,7 @@ WITHOUT_CLASS = "#000000"
 
 @dataclass(frozen=True)
 class Review:
-    about: str  # the date, the folder and the counts
+    about: str  # the folder and the counts
     verdict: str
     steps: list[str]  # what to do next
     details: list[str]

@@ -105,7 +105,9 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
     report.review = make_review(contest, found, catalogue, Reasons(model, catalogue))
     if contest["winner"] == "adapt" and (choice := read_choice(task.input(f"features/{select.cell}"))):
         report.review.details.append(choice)
-    report.review.details.append(_cost(model))
+    report.review.details.append(_sizes(model))
+    if seconds := _seconds_per_image(model):
+        report.timings.append(f"The ONNX file needs {1000 * seconds:,.1f} ms an image on one core.")
     report.places["Model"] = str(model)
     if (
         "student" in select.inputs
@@ -128,7 +130,7 @@ def _add_review(task: Task, select: Job, report: Report) -> None:
     task.headline = {
         "model": f"export/{select.cell}",
         "score": f"It scores {found.estimate.score:.0f}%. " if found.estimate else "",
-        "text": escape_markdown(" ".join([report.review.verdict, *report.review.details])),
+        "text": escape_markdown(" ".join([report.review.verdict, *report.review.details, *report.timings])),
     }
 
 
@@ -136,13 +138,10 @@ def _seconds_per_image(folder: Path) -> float:
     return float((read_manifest(folder) or {}).get("runtime", {}).get("seconds_per_image", 0))
 
 
-def _cost(model: Path) -> str:
+def _sizes(model: Path) -> str:
     stated = json.loads((model / "model.json").read_text())["preprocessing"]
     size = "their own size" if stated.get("own_size") else "{size} × {size} pixels".format(**stated)
-    text = f"The model takes images at {size}. Its ONNX file has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB"
-    if seconds := _seconds_per_image(model):
-        text += f", and needs {1000 * seconds:,.1f} ms an image on one core"
-    return f"{text}."
+    return f"The model takes images at {size}. Its ONNX file has {(model / 'model.onnx').stat().st_size / 1e6:,.1f} MB."
 
 
 def _recipes(jobs: list[Job]) -> Table:
