@@ -38,6 +38,7 @@ export async function refresh() {
 
 function take(state) {
   tab.classes = state.classes;
+  tab.isRefitting = state.refitting;
   const names = classNames();
   const fresh = new Map(state.cards.map((card) => [card.id, card]));
   for (const card of tab.cards.filter((each) => fresh.has(each.id))) {

@@ -5,7 +5,7 @@ import { pause } from "./server.js";
 import { showCards, showReasons } from "./show.js";
 import { $, currentCard, hasTicks, isQueue, isSeveral, tab } from "./tab.js";
 
-const MILLISECONDS_BETWEEN_POLLS = 400;
+const MILLISECONDS_BETWEEN_POLLS = { idle: 400, refitting: 100 };
 const LETTERS = { a: "accept-page", g: "accept", s: "skip", u: "undo", r: "redo", l: "like", m: "more", e: "enlarge", w: "why" };
 const DECIDING = ["accept-page", "accept", "save", "skip"];
 
@@ -101,6 +101,6 @@ addEventListener("beforeunload", (event) => (act.queue.waiting || hasTicks()) &&
 
 act.open(tab.query);
 for (;;) {
-  await pause(MILLISECONDS_BETWEEN_POLLS);
+  await pause(MILLISECONDS_BETWEEN_POLLS[tab.isRefitting ? "refitting" : "idle"]);
   await act.refresh();
 }

@@ -15,6 +15,7 @@ export const tab = {
   total: 0,
   current: 0,
   isNew: false, // the cards have only just appeared, so nobody has looked at their guesses
+  isRefitting: false,
   classes: [], // each with its name, count and key
   undos: JSON.parse(sessionStorage.getItem("undos") ?? "[]"),
   redos: JSON.parse(sessionStorage.getItem("redos") ?? "[]"),
