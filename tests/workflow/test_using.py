@@ -70,6 +70,12 @@ def test_evaluate_scores_each_class_and_names_what_it_cannot_use(home, model, tm
     assert "100.0% on 21 images" in printed and "24 images have no label" in printed
 
 
+def test_evaluate_says_why_a_lone_folder_gives_no_labels(home, model, tmp_path):
+    shutil.copytree(home / "fresh/007", tmp_path / "007")
+    done = subprocess.run([BIN / "actune", "evaluate", model, tmp_path], capture_output=True, text=True)
+    assert done.returncode and "A lone folder is not taken for a class." in done.stderr
+
+
 def test_details_flag_a_stranger_and_onnx_agrees(home, model, tmp_path):
     stripes = Image.fromarray(np.uint8(255 * (np.indices((94, 94)).sum(0) // 4 % 2))).convert("RGB")
     stripes.save(tmp_path / "stripes.png")

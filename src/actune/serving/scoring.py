@@ -79,7 +79,10 @@ def score_folder(network: Model, root: Path, survey: Survey) -> Scores:
         names = {label: name if name in network.classes else network.classes[1] for label, name in names.items()}
     entries = [entry for entry in survey.entries if entry.label is not None]
     if not classes:
-        raise ActuneError(f"No image in {root} has a label. Put them in a folder for each class, or give --labels.")
+        raise ActuneError(
+            f"No image in {root} has a label. Put them in a folder for each class, or give --labels. "
+            "A lone folder is not taken for a class."
+        )
     if not set(names.values()) & set(network.classes):
         raise ActuneError(f"The model knows none of these labels: {unknown('class', min(classes), network.classes)}")
 
