@@ -96,7 +96,7 @@ def test_a_student_gives_several_labels(networks):
     tints = [[], [0], [1], [2], [0, 1], [1, 2], [0, 2]] * 20
     images, labels = [striped(n, each) for n, each in enumerate(tints)], [[CLASSES[t] for t in each] for each in tints]
     teacher = actune.Classifier(backbones=[networks[1]]).fit(images[:126], labels[:42] + [None] * 84)
-    student = teacher.distil(images[:126], student=networks[1], **BRIEF | {"epochs": 3})
+    student = teacher.distil(images[:126], student=networks[1], **BRIEF | {"epochs": 2})
     assert np.mean([set(a) == set(b) for a, b in zip(student.predict(images[126:]), labels[126:], strict=True)]) > 0.75
     assert len(student.thresholds_) == 3 and student.estimate_["mean_average_precision"] > 75
 
@@ -105,7 +105,7 @@ def test_where_the_layout_tells_the_classes_apart_no_view_is_turned_and_it_learn
     images, labels = [wedge(n, n % 2) for n in range(100)], ["right", "left"] * 50
     teacher = actune.Classifier(backbones=[networks[0]]).fit(images[:80], labels[:24] + [None] * 56)
     monkeypatch.setattr("actune.classifier.distil.fit", training := Mock(wraps=loop.fit))
-    student = teacher.distil(images[:80], student=networks[1], **BRIEF | {"epochs": 3, "lr": 3e-4})
+    student = teacher.distil(images[:80], student=networks[1], **BRIEF | {"epochs": 2, "lr": 3e-4})
     assert student.score(images[80:], labels[80:]) >= 0.9 and training.call_args.args[1].lr == pytest.approx(3e-3)
 
 
@@ -116,6 +116,17 @@ def test_a_student_starts_from_a_probe_and_keeps_its_batch_norm_statistics(teach
     statistics = {name: value for name, value in load_file(networks[1]).items() if "running" in name}
     trained = student._model.backbone.network.state_dict()
     assert statistics and all(value.equal(trained[name]) for name, value in statistics.items())
+
+
+def test_only_the_second_view_changes_colours(networks, monkeypatch):
+    pixels, rows = np.full((12, 32, 32, 3), (200, 40, 90), np.uint8), np.arange(12)
+    pixels[:, 0, 0, 0] -= rows.astype(np.uint8)
+    lessons = Teacher(Plan(rows, rows[:0], rows), np.full((12, 3), 1 / 3), None, np.zeros(3), None, ["colours"])
+    monkeypatch.setattr("actune.classifier.distil.fit", training := Mock())
+    network = new_student(settings := StudentSettings(name=str(networks[1]), **BRIEF), networks[1])
+    distil(network, Catalogue.of(pixels, rows % 3, CLASSES), lessons, settings, FeatureSettings().augmentation)
+    mild, strong = training.call_args.args[0].views(rows, 1).mean((-2, -1)).std(1).amax(-1)
+    assert mild < strong / 100
 
 
 def test_it_resumes_to_the_same_weights(networks, tmp_path):

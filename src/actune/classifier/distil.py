@@ -27,7 +27,7 @@ from actune.papers.training.objectives.distilling import Distilling
 
 SHARPENING = 2  # a power of the teacher's probabilities
 LABELLED_SHARE = 0.15  # of an epoch, at least
-SHORTEST_EPOCH = 900  # images. Fewer are repeated
+SHORTEST_EPOCH = 1500  # images. Fewer are repeated
 # Times the learning rate, where the teacher needed a look. Pretrained features do not tell such classes apart, so there
 # is little to forget and much to learn. It gains 16 points on traffic signs.
 FASTER_WITH_LOOKS = 10
@@ -68,18 +68,13 @@ def distil(
     network.thresholds, network.decoding = teacher.thresholds, catalogue.about.decoding
     network.add_classifier(catalogue.classes)
     squares = _squares(catalogue, rows, min(catalogue.about.side, round(STORED_SIDE * size)))
-    crops = {"crop_area": [max(LEAST_AREA, each) for each in recipe.crop_area]}
-    recipe = recipe.model_copy(
-        update=crops if "crops" in safe else NUDGES.model_dump(include={"crop_area", "crop_ratio"})
-    )
-    kind, count = Kind("colours" in safe, "turns" in safe), 2 if settings.beta else 1
-    recipes = recipe.model_copy(update={"quarter_turns": False}), recipe  # or it would never see a picture upright
+    recipes, count = _mild_and_strong(recipe, safe), 2 if settings.beta else 1
 
     def views(places: np.ndarray, step: int) -> Tensor:
         pixels = to_device(squares[places], network.device)
         numbers = range(count * step, count * (step + 1))
         return torch.stack(
-            [render_kind(pixels, places + n * len(rows), kind, recipes[n % 2], size, settings.seed) for n in numbers]
+            [render_kind(pixels, places + n * len(rows), *recipes[n % 2], size, settings.seed) for n in numbers]
         )
 
     objective = Distilling(
@@ -90,6 +85,16 @@ def distil(
     history = fit(objective, settings, settings.seed, checkpoint, on_epoch)
     network.eval().training_pass = None
     return history
+
+
+def _mild_and_strong(recipe: FeatureViews, safe: list[str]) -> list[tuple[Kind, FeatureViews]]:
+    """The two take turns. The mild view stays close to the picture as the teacher saw it and as users give it."""
+    nudges = NUDGES.model_dump(include={"crop_area", "crop_ratio"})
+    crops = {"crop_area": [max(LEAST_AREA, each) for each in recipe.crop_area]} if "crops" in safe else nudges
+    return [
+        (Kind(False, "turns" in safe), recipe.model_copy(update=nudges | {"quarter_turns": False})),
+        (Kind("colours" in safe, "turns" in safe), recipe.model_copy(update=crops)),
+    ]
 
 
 def _squares(catalogue: Catalogue, rows: np.ndarray, side: int) -> np.ndarray:

@@ -66,7 +66,7 @@ class StudentSettings(FitSettings):
 
     name: Annotated[str, Field(min_length=1)] = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # as that of a backbone
     architecture: str | None = None  # timm's name for it, if `name` is a file of weights
-    size: Side = 128
+    size: Side = 160
     epochs: Count = 8
     batch_size: AtLeastTwo = 16
     optimizer: Optimizer = "adamw"

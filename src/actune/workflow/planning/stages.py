@@ -23,7 +23,7 @@ FOLDER_READER = {
 # What each stage's last version changed.
 LOOKS = "the classifier may use the classes' names, and a picture's layout, shape and unusual patches"
 ONE_SET = f"{LOOKS}; and its gains come from the same predictions as its estimate"
-PROBED = "the student starts from a probe, and keeps its BatchNorm statistics"
+MILD = "one of the student's two views is mild, and its epochs are longer"
 
 STAGES: Registry[Stage] = Registry("stage")
 
@@ -45,7 +45,7 @@ _register_long("finetune", "dataset method objective seed", "prepare pretrain")
 _register("features", "dataset", "prepare pretrain", "data/features/{cell}", gpu=True, version=4, change=LOOKS)
 _register("adapt", "dataset", "prepare features", gpu=True, version=7, change=ONE_SET)
 _register_long(
-    "student", "dataset", "prepare pretrain features adapt", "results/{name}/student", version=2, change=PROBED
+    "student", "dataset", "prepare pretrain features adapt", "results/{name}/student", version=3, change=MILD
 )
 _register("sweep", "sweep", "evaluate finetune adapt")
 _register_long("theory", "study", "prepare")
